@@ -27,6 +27,45 @@ func (p Patch) Apply(doc []byte) ([]byte, error) {
 	if !gjson.ValidBytes(doc) || !isContainer(root(doc)) {
 		return nil, errors.New("there is no JSON object to patch")
 	}
+	doc = withoutDuplicates(doc)
+	key, member := p.confinedTo(doc)
+	if !member.Exists() {
+		return p.apply(doc)
+	}
+	patched, err := p.apply([]byte("{" + key.Raw + ":" + member.Raw + "}"))
+	if err != nil {
+		return nil, err
+	}
+	value := children(root(patched))[unquote(key.Raw)]
+	return slices.Concat(doc[:member.Index], []byte(value), doc[member.Index+len(member.Raw):]), nil
+}
+
+// confinedTo returns the member of doc that all of p lies below, if there is
+// one. v5 reads a document several times over, and most patches touch only the
+// metadata.
+func (p Patch) confinedTo(doc []byte) (key, member gjson.Result) {
+	tops := map[string]bool{}
+	for _, op := range p {
+		for _, pointer := range op.pointers() {
+			segments := split(pointer)
+			if len(segments) < 2 {
+				return key, member
+			}
+			tops[unescape(segments[0])] = true
+		}
+	}
+	if parsed := gjson.ParseBytes(doc); len(tops) == 1 && parsed.IsObject() {
+		parsed.ForEach(func(k, v gjson.Result) bool {
+			if tops[unquote(k.Raw)] {
+				key, member = k, v
+			}
+			return !member.Exists()
+		})
+	}
+	return key, member
+}
+
+func (p Patch) apply(doc []byte) ([]byte, error) {
 	m := newMask(p)
 	steps := make([]step, len(p))
 	for i, op := range p {
@@ -35,7 +74,7 @@ func (p Patch) Apply(doc []byte) ([]byte, error) {
 		}
 		steps[i] = op.translate(m)
 	}
-	doc, failed, err := run(steps, m.hide(withoutDuplicates(doc)))
+	doc, failed, err := run(steps, m.hide(doc))
 	if err != nil {
 		return nil, p[failed].failed(failed, p[failed].cause(root(m.reveal(doc)), err))
 	}

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // A literal is one string in a JSON text.
@@ -75,8 +76,8 @@ func withoutDuplicates(doc []byte) []byte {
 
 // A mask hides two things from json-patch v5 while it works. It cannot follow
 // an empty key, so those get a name. Its test compares strings by meaning where
-// the apiserver's compares their spelling, so a string with an escape gets a
-// digest of its spelling appended. The zero mask changes nothing.
+// the apiserver's compares their spelling, so a string that is not plain text gets
+// a digest of its spelling appended. The zero mask changes nothing.
 type mask string
 
 // newMask returns a random mask, which no document holds, if p needs one.
@@ -106,7 +107,8 @@ func (m mask) hide(doc []byte) []byte {
 	out, done := make([]byte, 0, len(doc)), 0
 	for l := range literals(doc) {
 		spelling, isKey := doc[l.start+1:l.end-1], l.object >= 0
-		if isKey && len(spelling) == 0 || !isKey && bytes.ContainsRune(spelling, '\\') {
+		isPlain := !bytes.ContainsRune(spelling, '\\') && utf8.Valid(spelling)
+		if isKey && len(spelling) == 0 || !isKey && !isPlain {
 			out = append(append(out, doc[done:l.end-1]...), m.tag(spelling)...)
 			done = l.end - 1
 		}
