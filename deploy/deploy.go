@@ -1,0 +1,9 @@
+// Package deploy holds what installs and watches usher in a cluster.
+package deploy
+
+import _ "embed"
+
+// CRD is the CustomResourceDefinition of AdmissionPlugin, in YAML.
+//
+//go:embed helm/usher/crds/usher.internal_admissionplugins.yaml
+var CRD []byte

@@ -1,0 +1,119 @@
+package api
+
+import (
+	"cmp"
+	"crypto/x509"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"path"
+	"strings"
+
+	regv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+)
+
+// Origin is where a plugin was defined. It decides which addresses the plugin may have.
+type Origin string
+
+// The origins of a plugin.
+const (
+	// FromFile allows https, http on loopback and unix sockets.
+	FromFile Origin = "file"
+	// FromAPI, a registration with a gateway that has no cluster, allows https and http on loopback.
+	FromAPI Origin = "api"
+	// FromCluster allows https.
+	FromCluster Origin = "cluster"
+)
+
+// Address gives the URL that reviews are posted to and, for a unix:// plugin,
+// the socket to dial. The clientConfig must be valid.
+func (s *Spec) Address() (target *url.URL, socket string) {
+	if svc := s.ClientConfig.Service; svc != nil {
+		host := fmt.Sprintf("%s.%s.svc:%d", svc.Name, svc.Namespace, ptr.Deref(svc.Port, defaultPort))
+		return &url.URL{Scheme: "https", Host: host, Path: path.Join("/", ptr.Deref(svc.Path, ""))}, ""
+	}
+	u, err := url.Parse(ptr.Deref(s.ClientConfig.URL, ""))
+	if err != nil {
+		return &url.URL{}, ""
+	}
+	if u.Scheme == "unix" {
+		socket, route, _ := strings.Cut(u.Path, ":")
+		return &url.URL{Scheme: "http", Host: "localhost", Path: path.Join("/", route)}, socket
+	}
+	// The apiserver cleans the path too: /mutate/ is called as /mutate.
+	return &url.URL{Scheme: u.Scheme, Host: u.Host, Path: path.Join("/", u.Path)}, ""
+}
+
+// Location is the plugin's address as messages show it.
+func (s *Spec) Location() string {
+	target, socket := s.Address()
+	if socket != "" {
+		return "unix://" + socket + ":" + target.Path
+	}
+	return target.String()
+}
+
+func validateClientConfig(c regv1.WebhookClientConfig, origin Origin, at *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	switch {
+	case (c.URL == nil) == (c.Service == nil):
+		errs = append(errs, field.Required(at, "give exactly one of url and service"))
+	case c.Service != nil:
+		errs = validateService(c.Service, at.Child("service"))
+	default:
+		// The URL is not quoted back, since it may hold a password.
+		if problem := urlProblem(*c.URL, origin); problem != "" {
+			errs = append(errs, field.Invalid(at.Child("url"), field.OmitValueType{}, problem))
+		}
+	}
+	if len(c.CABundle) > 0 && !x509.NewCertPool().AppendCertsFromPEM(c.CABundle) {
+		errs = append(errs, field.Invalid(at.Child("caBundle"), field.OmitValueType{}, "must be PEM certificates, encoded once in base64"))
+	}
+	return errs
+}
+
+func urlProblem(raw string, origin Origin) string {
+	u, err := url.Parse(raw)
+	if err != nil {
+		return "must be a URL, such as https://host:9443/path"
+	}
+	ip, _ := netip.ParseAddr(u.Hostname())
+	switch {
+	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
+		return "may not have a user, a query or a fragment"
+	case u.Scheme == "unix" && origin != FromFile:
+		return "must be https: only plugins from files may use a unix socket"
+	case u.Scheme == "unix" && (u.Host != "" || !path.IsAbs(u.Path)):
+		return "must name the socket by its absolute path, as in unix:///run/plugin.sock:/validate"
+	case u.Scheme == "unix":
+		return ""
+	case u.Scheme != "https" && (u.Scheme != "http" || origin == FromCluster):
+		return "must start with https://"
+	case u.Hostname() == "":
+		return "must have a host"
+	case u.Scheme == "http" && u.Hostname() != "localhost" && !ip.IsLoopback():
+		return "must be https: plain http is for loopback only"
+	case ip.Unmap().IsLinkLocalUnicast():
+		return "may not be a link-local address"
+	}
+	return ""
+}
+
+func validateService(svc *regv1.ServiceReference, at *field.Path) field.ErrorList {
+	errs := invalid(at.Child("name"), svc.Name, validation.IsDNS1123Label(svc.Name))
+	errs = append(errs, invalid(at.Child("namespace"), svc.Namespace, validation.IsDNS1123Label(svc.Namespace))...)
+	errs = append(errs, invalid(at.Child("port"), *svc.Port, validation.IsValidPortNum(int(*svc.Port)))...)
+	route := cmp.Or(ptr.Deref(svc.Path, ""), "/")
+	if !path.IsAbs(route) {
+		return append(errs, field.Invalid(at.Child("path"), route, "must start with /"))
+	}
+	for _, segment := range strings.Split(strings.TrimSuffix(route, "/"), "/")[1:] {
+		if len(validation.IsDNS1123Subdomain(segment)) > 0 {
+			return append(errs, field.Invalid(at.Child("path"), route, "segments must be of lower-case letters, digits, - and ."))
+		}
+	}
+	return errs
+}

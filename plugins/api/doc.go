@@ -1,0 +1,25 @@
+// Package api defines the AdmissionPlugin resource, with its defaults and
+// validation. The type is the same in a file, over HTTP and in a cluster, where
+// its CRD is generated from this package.
+//
+// +kubebuilder:object:generate=true
+// +groupName=usher.internal
+// +versionName=v1alpha1
+package api
+
+// The names under which the Kubernetes API knows the resource.
+const (
+	Group      = "usher.internal"
+	Version    = "v1alpha1"
+	APIVersion = Group + "/" + Version
+	Kind       = "AdmissionPlugin"
+	Resource   = "admissionplugins"
+)
+
+// The types of the conditions in a plugin's status.
+const (
+	// Ready says that the apiserver's entries route to the plugin.
+	Ready = "Ready"
+	// Healthy says that the gateway can reach the plugin.
+	Healthy = "Healthy"
+)
