@@ -1,0 +1,117 @@
+package entries
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	regv1 "k8s.io/api/admissionregistration/v1"
+
+	"github.com/usher-gateway/usher/plugins/api"
+	"github.com/usher-gateway/usher/routing"
+)
+
+// guardName is the name of the one condition that usher adds to an entry.
+const guardName = api.Group + "/routed"
+
+// rules gives the entry's rules. A kind whose resource is not known gets every
+// resource of its group, so that even its first object is caught; the guard
+// narrows that again.
+func (e *Entry) rules() []api.Rule {
+	rules, first := leadingRules(e.members), e.members[0]
+	for _, kind := range first.unresolved {
+		if r := kindRule(first.Plugin, kind, "*"); !among(r, rules) {
+			rules = append(rules, r)
+		}
+	}
+	return rules
+}
+
+// conditions are those of the widest member, and the guard if the rules need one.
+func (e *Entry) conditions(exemptions []routing.Exemption) []regv1.MatchCondition {
+	conditions := slices.Clone(widest(e.members).Spec.MatchConditions)
+	var guards []string
+	rules := e.rules()
+	for _, x := range exemptions {
+		if slices.ContainsFunc(rules, x.Within) {
+			guards = append(guards, "!("+exempt(x)+")")
+		}
+	}
+	if m := e.members[0]; len(m.unresolved) > 0 {
+		guards = append(guards, "("+m.wanted()+")")
+	}
+	guard := strings.Join(guards, " && ")
+	switch last := len(conditions) - 1; {
+	case guard == "":
+	case len(conditions) == api.MaxConditions:
+		// In CEL a false side of && outweighs an error, as it does between conditions.
+		conditions[last].Expression = guard + " && (" + conditions[last].Expression + "\n)"
+	default:
+		name := guardName
+		for slices.ContainsFunc(conditions, func(c regv1.MatchCondition) bool { return c.Name == name }) {
+			name += "-too"
+		}
+		conditions = append(conditions, regv1.MatchCondition{Name: name, Expression: guard})
+	}
+	return conditions
+}
+
+func exempt(x routing.Exemption) string {
+	expression := fmt.Sprintf("request.resource.group == %q && request.resource.resource == %q", x.Group, x.Resource)
+	if x.Namespaces != nil {
+		expression += " && has(request.namespace) && " + in("request.namespace", x.Namespaces)
+	}
+	return expression
+}
+
+// wanted is true, among the requests that the widened rules let in, for those
+// that the plugin's kinds and rules name.
+func (m member) wanted() string {
+	exact := m.Spec.MatchPolicy == regv1.Exact
+	var alternatives []string
+	for _, kind := range m.unresolved {
+		tests := []string{in("request.kind.group", []string{kind.Group}), in("request.kind.kind", []string{kind.Kind})}
+		if exact {
+			tests = append(tests, in("request.kind.version", []string{kind.Version}))
+		}
+		alternatives = append(alternatives, all(tests))
+	}
+	if len(m.rules) > 0 {
+		alternatives = append(alternatives, "has(request.subResource)") // no widened rule lets one in
+	}
+	for _, r := range m.rules {
+		var names []string
+		for _, resource := range r.Resources {
+			if name, sub, _ := strings.Cut(resource, "/"); sub == "" || sub == "*" {
+				names = append(names, name)
+			}
+		}
+		tests := []string{in("request.operation", r.Operations), in("request.kind.group", r.APIGroups), in("request.resource.resource", names)}
+		if exact {
+			tests = append(tests, in("request.kind.version", r.APIVersions))
+		}
+		if r.Scope != regv1.AllScopes {
+			tests = append(tests, fmt.Sprintf(`(has(request.namespace) && request.resource.resource != "namespaces") == %t`, r.Scope == regv1.NamespacedScope))
+		}
+		alternatives = append(alternatives, all(tests))
+	}
+	return strings.Join(alternatives, " || ")
+}
+
+// in is the CEL test that a variable has one of the values, which a wildcard makes true.
+func in[T ~string](variable string, values []T) string {
+	if slices.Contains(values, "*") {
+		return "true"
+	}
+	quoted := make([]string, len(values))
+	for i, v := range values {
+		quoted[i] = strconv.Quote(string(v))
+	}
+	if len(values) == 1 {
+		return variable + " == " + quoted[0]
+	}
+	return variable + " in [" + strings.Join(quoted, ", ") + "]"
+}
+
+func all(tests []string) string { return strings.Join(tests, " && ") }

@@ -1,0 +1,192 @@
+package routing
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tidwall/gjson"
+	admissionv1 "k8s.io/api/admission/v1"
+	regv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules"
+
+	"github.com/usher-gateway/usher/plugins/api"
+)
+
+// Miss says why a plugin does not match a request. It is empty for a match,
+// and holds nothing from the request.
+type Miss string
+
+// The misses, other than a false matchCondition.
+const (
+	MissRules     Miss = "its kinds and rules do not cover this request"
+	MissExact     Miss = "its matchPolicy is Exact, and the request was made in another version"
+	MissExempt    Miss = "this request is never routed, so that usher can always restart"
+	MissObject    Miss = "its objectSelector does not match"
+	MissNamespace Miss = "its namespaceSelector does not match"
+)
+
+// ErrVersion marks a request that a plugin wants, but in another version than
+// its entry sent. The plugin's failure policy decides what follows.
+var ErrVersion = errors.New("it wants another version of this kind than the apiserver sent")
+
+// Subject is a request with its object at one point of the chain. It works out
+// what matching needs only when asked, once. It is not safe for concurrent use.
+type Subject struct {
+	// Object is the current object as JSON, or nil.
+	Object []byte
+
+	route     *Route
+	request   *admissionv1.AdmissionRequest
+	labels    []labels.Set // of the object and the old one, those that have metadata
+	namespace labels.Set
+	cel       *celInput
+}
+
+// Subject prepares a request for matching against the route's plugins.
+func (r *Route) Subject(req *admissionv1.AdmissionRequest) *Subject {
+	return &Subject{Object: req.Object.Raw, route: r, request: req}
+}
+
+// With is the same request with a mutated object.
+func (s *Subject) With(object []byte) *Subject {
+	return &Subject{Object: object, route: s.route, request: s.request, namespace: s.namespace}
+}
+
+// Match evaluates the plugin's whole match, but for conditions that use the
+// authorizer. An error is a ConditionError, ErrVersion, or else the failure to
+// read the namespace, which is fatal under any failure policy.
+func (s *Subject) Match(ctx context.Context, p *Plugin) (Miss, error) {
+	req := s.request
+	kind, resource := requested(req)
+	covered := p.covers(req, req.Kind, req.Resource)
+	switch own := s.route.Table.Namespace; {
+	case !covered && (!s.route.Entry || !p.coversOtherVersion(req)):
+		return MissRules, nil
+	case p.Spec.MatchPolicy == regv1.Exact && !p.covers(req, kind, resource):
+		return MissExact, nil
+	case own != "" && (req.Namespace == own || p.exempts(req)):
+		return MissExempt, nil
+	case !s.matchObject(p):
+		return MissObject, nil
+	}
+	if matches, err := s.matchNamespace(ctx, p); err != nil {
+		return "", err
+	} else if !matches {
+		return MissNamespace, nil
+	}
+	miss, err := s.matchConditions(ctx, p)
+	if miss == "" && err == nil && !covered {
+		return "", ErrVersion
+	}
+	return miss, err
+}
+
+// WantsOriginal reports whether the request was converted, while the plugin
+// would natively get it in the version that the client used.
+func (s *Subject) WantsOriginal(p *Plugin) bool {
+	kind, resource := requested(s.request)
+	return resource != s.request.Resource && p.covers(s.request, kind, resource)
+}
+
+// covers reports whether the plugin's kinds or rules name the request in the given version.
+func (p *Plugin) covers(req *admissionv1.AdmissionRequest, kind metav1.GroupVersionKind, resource metav1.GroupVersionResource) bool {
+	if req.SubResource == "" && slices.ContainsFunc(p.Spec.Kinds, func(k api.GroupVersionKind) bool { return k.Covers(kind) }) &&
+		(slices.Contains(p.Spec.Operations, regv1.OperationType(req.Operation)) || slices.Contains(p.Spec.Operations, regv1.OperationAll)) {
+		return true
+	}
+	return slices.ContainsFunc(p.Spec.Rules, func(rule api.Rule) bool {
+		attributes := admission.NewAttributesRecord(nil, nil, schema.GroupVersionKind(kind), req.Namespace, req.Name,
+			schema.GroupVersionResource(resource), req.SubResource, admission.Operation(req.Operation), nil, false, nil)
+		return (&rules.Matcher{Rule: rule.Native(), Attr: attributes}).Matches()
+	})
+}
+
+// coversOtherVersion reports whether the apiserver would convert the request
+// for the plugin. An entry fails to do so while it is older than the plugin,
+// or when unresolved kinds name two versions of one group.
+func (p *Plugin) coversOtherVersion(req *admissionv1.AdmissionRequest) bool {
+	if p.Spec.MatchPolicy == regv1.Exact {
+		return false
+	}
+	var versions []string
+	for _, k := range p.Spec.Kinds {
+		versions = append(versions, k.Version)
+	}
+	for _, rule := range p.Spec.Rules {
+		versions = append(versions, rule.APIVersions...)
+	}
+	kind, resource := req.Kind, req.Resource
+	return slices.ContainsFunc(versions, func(version string) bool {
+		kind.Version, resource.Version = version, version
+		return p.covers(req, kind, resource)
+	})
+}
+
+// matchObject is true if the object or the old one matches. One that is absent
+// or has no metadata matches nothing, not even NotIn.
+func (s *Subject) matchObject(p *Plugin) bool {
+	if len(p.objectTerms) == 0 {
+		return true
+	}
+	if s.labels == nil {
+		s.labels = appendLabels(appendLabels(make([]labels.Set, 0, 2), s.Object), s.request.OldObject.Raw)
+	}
+	return slices.ContainsFunc(s.labels, func(set labels.Set) bool { return allMatch(p.objectTerms, set) })
+}
+
+func (s *Subject) matchNamespace(ctx context.Context, p *Plugin) (bool, error) {
+	req, table := s.request, s.route.Table
+	isNamespace := req.Resource.Resource == "namespaces"
+	// What the apiserver has found true is not asked again, so that a lagging
+	// cache cannot skip a plugin which the entry's own selector chose.
+	open := slices.DeleteFunc(slices.Clone(p.namespaceTerms), func(t term) bool { return slices.Contains(s.route.vouched, t.text) })
+	switch {
+	case len(open) == 0 || req.Namespace == "" && !isNamespace:
+		return true, nil
+	case isNamespace && req.SubResource == "" && (req.Operation == admissionv1.Create || req.Operation == admissionv1.Update):
+		return slices.ContainsFunc(appendLabels(nil, s.Object), func(set labels.Set) bool {
+			if !set.Has(corev1.LabelMetadataName) && req.Name != "" {
+				set[corev1.LabelMetadataName] = req.Name // the apiserver's default
+			}
+			return allMatch(open, set)
+		}), nil
+	case table.Namespaces == nil:
+		return allMatch(open, labels.Set{corev1.LabelMetadataName: req.Namespace}), nil
+	case s.namespace == nil:
+		set, err := table.Namespaces.Labels(ctx, req.Namespace, s.route.stale)
+		if err != nil {
+			return false, fmt.Errorf("read namespace %q: %w", req.Namespace, err)
+		}
+		s.namespace = set
+	}
+	return allMatch(open, s.namespace), nil
+}
+
+func allMatch(terms []term, set labels.Set) bool {
+	for i := range terms {
+		if !terms[i].Matches(set) {
+			return false
+		}
+	}
+	return true
+}
+
+// appendLabels appends the object's labels, unless it has no metadata.
+func appendLabels(sets []labels.Set, object []byte) []labels.Set {
+	metadata := gjson.GetBytes(object, "metadata")
+	if !metadata.IsObject() {
+		return sets
+	}
+	set := labels.Set{}
+	for key, value := range metadata.Get("labels").ForEach {
+		set[key.Str] = value.Str
+	}
+	return append(sets, set)
+}

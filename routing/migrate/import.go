@@ -1,0 +1,158 @@
+// Package migrate turns native webhook configurations into AdmissionPlugins.
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	regv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+
+	"github.com/usher-gateway/usher/plugins/api"
+	"github.com/usher-gateway/usher/routing"
+	"github.com/usher-gateway/usher/routing/entries"
+)
+
+// orderStep leaves room to put a plugin between two imported ones.
+const orderStep = 10
+
+// Import is plugins that stand for native webhooks.
+type Import struct {
+	// Plugins are in their native order, the mutators first.
+	Plugins []*api.AdmissionPlugin
+	// Sources are the configurations that they replace, as kubectl names them.
+	Sources []string
+	// Notes say what would differ, and what to watch out for.
+	Notes []string
+}
+
+// From converts configurations, but for usher's own. Its error names every
+// webhook that would be invalid as a plugin, since leaving one out would drop a policy.
+func From(ctx context.Context, env routing.Environment, configurations []*entries.Configuration) (*Import, error) {
+	// The apiserver runs configurations by name, and their webhooks as listed.
+	sorted := slices.SortedFunc(slices.Values(configurations), func(a, b *entries.Configuration) int {
+		return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name))
+	})
+	im, compiler := new(Import), routing.NewCompiler(true)
+	var errs []error
+	for _, c := range sorted {
+		source := strings.ToLower(c.Kind) + "/" + c.Name
+		if _, own := c.Annotations[entries.GatewayAnnotation]; own {
+			continue
+		}
+		if slices.Contains(im.Sources, source) {
+			errs = append(errs, fmt.Errorf("%s is given twice", source))
+		}
+		im.Sources = append(im.Sources, source)
+		im.noteOwners(source, c)
+		for _, w := range c.Webhooks {
+			if len(w.Rules) == 0 {
+				im.note(source, "webhook %q has no rules, so it is never called and is left out", w.Name)
+				continue
+			}
+			object := im.plugin(entries.TypeOf(c), c.Name, w)
+			p := compiler.Compile(object, api.FromCluster)
+			if err := p.Fault(); err != nil {
+				errs = append(errs, fmt.Errorf("%s: webhook %q: %w", source, w.Name, err))
+				continue
+			}
+			im.Plugins = append(im.Plugins, object)
+			for _, note := range slices.Concat(differences(env, p), routing.Risks(ctx, env, p)) {
+				im.note(p.Name, "%s", note)
+			}
+		}
+	}
+	return im, errors.Join(errs...)
+}
+
+func (im *Import) note(subject, format string, args ...any) {
+	im.Notes = append(im.Notes, subject+": "+fmt.Sprintf(format, args...))
+}
+
+func (im *Import) plugin(typ api.Type, configuration string, w entries.Webhook) *api.AdmissionPlugin {
+	p := &api.AdmissionPlugin{
+		TypeMeta:   metav1.TypeMeta{APIVersion: api.APIVersion, Kind: api.Kind},
+		ObjectMeta: metav1.ObjectMeta{Name: w.Name},
+		Spec: api.Spec{
+			Type: typ, Order: int32(orderStep * (len(im.Plugins) + 1)), //nolint:gosec // far below 2^31
+			ClientConfig: w.ClientConfig, AdmissionReviewVersions: w.AdmissionReviewVersions,
+			NamespaceSelector: nonEmpty(w.NamespaceSelector), ObjectSelector: nonEmpty(w.ObjectSelector), MatchConditions: w.MatchConditions,
+			MatchPolicy: ptr.Deref(w.MatchPolicy, ""), FailurePolicy: ptr.Deref(w.FailurePolicy, ""), TimeoutSeconds: w.TimeoutSeconds,
+			ReinvocationPolicy: ptr.Deref(w.ReinvocationPolicy, ""), SideEffects: ptr.Deref(w.SideEffects, ""),
+		},
+	}
+	for _, r := range w.Rules {
+		p.Spec.Rules = append(p.Spec.Rules, api.Rule{Operations: r.Operations, APIGroups: r.APIGroups, APIVersions: r.APIVersions, Resources: r.Resources, Scope: ptr.Deref(r.Scope, "")})
+	}
+	// Native names need only differ within one configuration. The ending does not
+	// depend on what else is imported, so a later import cannot take it for another webhook.
+	if slices.ContainsFunc(im.Plugins, func(o *api.AdmissionPlugin) bool { return o.Name == w.Name }) {
+		p.Name = api.Shorten(w.Name+"."+strings.ToLower(string(typ))+"."+configuration, validation.DNS1123SubdomainMaxLength)
+		p.Annotations = map[string]string{entries.NativeNameAnnotation: w.Name}
+	}
+	return p
+}
+
+func nonEmpty(selector *metav1.LabelSelector) *metav1.LabelSelector {
+	if selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
+		return nil
+	}
+	return selector
+}
+
+// noteOwners warns of whoever else writes to a configuration, and will not write to its plugins.
+func (im *Import) noteOwners(source string, c *entries.Configuration) {
+	var rotators []string
+	for _, key := range slices.Sorted(maps.Keys(c.Annotations)) {
+		if strings.Contains(key, "inject-ca") || strings.Contains(key, "inject-apiserver-ca") {
+			rotators = append(rotators, "the annotation "+key)
+		}
+	}
+	for _, fields := range c.ManagedFields {
+		if owned := string(fields.FieldsV1.GetRawBytes()); strings.Contains(owned, `"f:caBundle"`) && !strings.HasPrefix(fields.Manager, "kubectl") && fields.Manager != "helm" {
+			rotators = append(rotators, "the writer "+fields.Manager)
+		}
+	}
+	if len(rotators) > 0 {
+		im.note(source, "a controller seems to rotate its caBundle (%s); it will not update the plugins' copy, so their calls would fail at its next rotation", strings.Join(rotators, ", "))
+	} else if slices.ContainsFunc(c.Webhooks, func(w entries.Webhook) bool {
+		return w.ClientConfig.Service != nil && len(w.ClientConfig.CABundle) == 0
+	}) {
+		im.note(source, "it has no caBundle, so a controller probably fills in and rotates one; it will not do so for the plugins")
+	}
+	if len(c.OwnerReferences) > 0 || c.Labels["app.kubernetes.io/managed-by"] != "" {
+		im.note(source, "a tool manages it, and will put it back unless it is switched off there")
+	}
+}
+
+// differences says which of usher's known differences from native apply to a plugin.
+func differences(env routing.Environment, p *routing.Plugin) []string {
+	var notes []string
+	if time.Duration(*p.Spec.TimeoutSeconds)*time.Second > api.MaxTimeout {
+		notes = append(notes, fmt.Sprintf("its timeout becomes %s", api.MaxTimeout))
+	}
+	var exempt []string
+	for _, x := range p.Exemptions() {
+		if slices.ContainsFunc(p.Spec.Rules, x.Within) {
+			exempt = append(exempt, x.String())
+		}
+	}
+	if len(exempt) > 0 {
+		notes = append(notes, "it no longer sees "+strings.Join(exempt, ", "))
+	}
+	if p.Spec.Type == api.Mutating && p.Spec.SideEffectFree() && p.Spec.ReinvocationPolicy != regv1.IfNeededReinvocationPolicy {
+		notes = append(notes, "with sideEffects None it may be called early, and then twice; isolate: true prevents that")
+	}
+	if service := p.Spec.ClientConfig.Service; service != nil && service.Namespace == env.Namespace {
+		notes = append(notes, "it runs in usher's namespace, which no plugin sees")
+	}
+	return notes
+}

@@ -1,0 +1,20 @@
+package registry
+
+import (
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/usher-gateway/usher/plugins/api"
+	"github.com/usher-gateway/usher/plugins/manifest"
+	"github.com/usher-gateway/usher/routing"
+)
+
+// Compile turns a document into a plugin, and names every bad field. The
+// plugin is nil if the document is some other kind of object.
+func Compile(compiler *routing.Compiler, doc manifest.Document, origin api.Origin) (*routing.Plugin, field.ErrorList) {
+	object, errs := doc.Plugin()
+	if object == nil {
+		return nil, errs
+	}
+	p := compiler.Compile(object, origin)
+	return p, manifest.Merge(errs, p.Faults)
+}

@@ -1,0 +1,95 @@
+package routing
+
+import (
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admission/v1"
+
+	"github.com/usher-gateway/usher/plugins/api"
+)
+
+// Route is the plugins that one path of the gateway leads to: all of a type,
+// or the members of one entry.
+type Route struct {
+	Table *Table
+	// Plugins are in their global order.
+	Plugins []*Plugin
+	// Entry says that the apiserver chose this route by an entry's own rules.
+	Entry bool
+
+	// vouched are the namespaceSelector terms that the apiserver has found true.
+	vouched []string
+	// stale says that the entry was made from other revisions than these, so
+	// that it is not known what the apiserver has vouched for.
+	stale bool
+
+	// Indexes into Plugins, so that a request costs nothing for the plugins of other resources.
+	byKind, byResource map[string][]int
+}
+
+func newRoute(t *Table, plugins []*Plugin) *Route {
+	r := &Route{Table: t, Plugins: plugins, byKind: map[string][]int{}, byResource: map[string][]int{}}
+	for i, p := range plugins {
+		for _, k := range p.Spec.Kinds {
+			r.byKind[k.Kind] = append(r.byKind[k.Kind], i)
+		}
+		for _, rule := range p.Spec.Rules {
+			for _, resource := range rule.Resources {
+				name, _, _ := strings.Cut(resource, "/")
+				r.byResource[name] = append(r.byResource[name], i)
+			}
+		}
+	}
+	return r
+}
+
+// Entry is the route of an entry's path. Members that the table lacks, or that
+// have become another type of plugin, are left out: it is for the caller to
+// make sure that the table is not behind the path.
+func (t *Table) Entry(typ api.Type, members []Member) *Route {
+	var plugins []*Plugin
+	stale := false
+	for _, m := range members {
+		p := t.Plugin(m.Name)
+		if p == nil || p.Spec.Type != typ {
+			stale = true
+			continue
+		}
+		if m.Revision == p.Revision+rejectedSuffix {
+			p = p.Rejected(nil, errRejected)
+		}
+		stale = stale || m.Revision != p.Revision
+		plugins = append(plugins, p)
+	}
+	slices.SortFunc(plugins, Compare)
+	r := newRoute(t, slices.Compact(plugins))
+	r.Entry, r.stale = true, stale
+	if !stale && len(plugins) > 0 {
+		// An entry's selector is that of its widest member: the terms that all members have.
+		r.vouched = plugins[0].NamespaceTerms()
+		for _, p := range plugins[1:] {
+			own := p.NamespaceTerms()
+			r.vouched = slices.DeleteFunc(r.vouched, func(text string) bool { return !slices.Contains(own, text) })
+		}
+	}
+	return r
+}
+
+// Candidates are the plugins, in order, that name the request's kind or
+// resource or have a wildcard. No other plugin can match it.
+func (r *Route) Candidates(req *admissionv1.AdmissionRequest) []*Plugin {
+	indexes := slices.Concat(r.byKind[req.Kind.Kind], r.byResource[req.Resource.Resource], r.byResource["*"])
+	slices.Sort(indexes)
+	indexes = slices.Compact(indexes)
+	plugins := make([]*Plugin, len(indexes))
+	for i, index := range indexes {
+		plugins[i] = r.Plugins[index]
+	}
+	return plugins
+}
+
+// Enforces reports whether any plugin on the route can refuse a request.
+func (r *Route) Enforces() bool {
+	return slices.ContainsFunc(r.Plugins, func(p *Plugin) bool { return p.Spec.Mode == api.Enforce })
+}
