@@ -1,0 +1,207 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	regv1 "k8s.io/api/admissionregistration/v1"
+
+	"github.com/usher-gateway/usher/gateway/decision"
+	"github.com/usher-gateway/usher/gateway/defaults"
+	"github.com/usher-gateway/usher/gateway/patch"
+	"github.com/usher-gateway/usher/gateway/review"
+	"github.com/usher-gateway/usher/plugins/api"
+	"github.com/usher-gateway/usher/routing"
+)
+
+const notReached = "the request was refused before its turn"
+
+// chain is the state of a run through the mutators. It has the meaning of a
+// serial chain: each is matched against, and sees, its predecessor's output.
+type chain struct {
+	*exchange
+	// subject has the object as the next mutator is to see it.
+	subject *routing.Subject
+	// defaulted says that usher has re-encoded that object and applied its defaults.
+	defaulted bool
+	matches   []*match // of the candidates against subject, as far as known
+	// final is the object as the last change left it. The apiserver defaults that itself.
+	final   []byte
+	changed []*call // the calls that changed it
+
+	// The IfNeeded mutators called so far, and those that a later change has made due again.
+	seen, due []*routing.Plugin
+	advising  []*call // to mutators in Warn mode, which nobody waits for in turn
+	lookahead
+}
+
+type match struct {
+	miss routing.Miss
+	err  error
+}
+
+// mutate runs the chain until a mutator refuses.
+func (x *exchange) mutate(ctx context.Context) *chain {
+	c := &chain{exchange: x, subject: x.route.Subject(&x.request.AdmissionRequest), matches: make([]*match, len(x.candidates))}
+	for i, p := range x.candidates {
+		if x.verdict.Refused() {
+			x.skip(p, notReached)
+		} else {
+			c.turn(ctx, i, "")
+		}
+	}
+	// For an entry, the apiserver runs the second round.
+	for i, p := range x.candidates {
+		if !x.route.Entry && !x.verdict.Refused() && slices.Contains(c.due, p) {
+			c.turn(ctx, i, decision.Second)
+		}
+	}
+	for _, advice := range c.advising {
+		if !x.verdict.Refused() {
+			<-advice.done
+			x.apply(advice, advice.object, false)
+			x.judge(advice)
+		}
+	}
+	return c
+}
+
+// turn is one mutator's: match it, get its answer, apply its patch.
+func (c *chain) turn(ctx context.Context, i int, turn decision.Turn) {
+	p, before := c.candidates[i], c.subject.Object
+	if m := c.match(ctx, i); !c.matched(ctx, p, m.miss, m.err) {
+		return
+	}
+	switch p.Spec.Mode {
+	case api.Shadow:
+		c.shadow(p, before)
+		return
+	case api.Warn:
+		c.advising = append(c.advising, c.start(ctx, c.newCall(p, before, turn)))
+		return
+	case api.Enforce:
+	}
+	if turn == "" {
+		c.callAhead(ctx, i)
+	}
+	answer := c.earlyAnswer(p)
+	if answer == nil {
+		answer = c.newCall(p, before, turn)
+		c.run(ctx, answer)
+	}
+	patched, next := c.apply(answer, before, c.defaulted)
+	c.judge(answer)
+	c.learn(answer)
+	if next != nil {
+		c.advance(answer, patched, next)
+	}
+	if p.Spec.ReinvocationPolicy == regv1.IfNeededReinvocationPolicy {
+		c.seen = append(c.seen, p)
+	}
+	answer.object = nil // a long chain need not keep every version
+}
+
+func (c *chain) match(ctx context.Context, i int) *match {
+	if c.matches[i] == nil {
+		miss, err := c.subject.Match(ctx, c.candidates[i])
+		c.matches[i] = &match{miss, err}
+	}
+	return c.matches[i]
+}
+
+// apply applies a call's patch to an object. It gives the result, and the
+// result as the apiserver would pass it on; or nil if there is no patch, or if
+// the patch has now made the call a failed one.
+func (x *exchange) apply(c *call, object []byte, defaulted bool) (patched, next []byte) {
+	if c.fault != nil || len(c.patch) == 0 {
+		return nil, nil
+	}
+	patched, err := c.patch.Apply(object)
+	if err != nil {
+		c.fault, c.fatal = review.Faultf(review.Inapplicable, "its patch does not apply: %v", err), true
+		return nil, nil
+	}
+	changes, err := patch.Diff(object, patched)
+	settle := defaults.Apply
+	if defaulted && !slices.ContainsFunc(changes, func(c patch.Change) bool { return !strings.HasPrefix(c.Path, "/metadata/") }) {
+		settle = defaults.ApplyToMetadata
+	}
+	if err == nil {
+		next, err = settle(x.request.GVK(), patched)
+	}
+	if err != nil || !bytes.HasPrefix(bytes.TrimSpace(patched), []byte("{")) {
+		c.fault, c.fatal = review.Faultf(review.Inapplicable, "its patch leaves an object that is no valid %s", x.record.Kind), true
+		if err != nil {
+			c.fault.Quoting(err.Error())
+		}
+		return nil, nil
+	}
+	if writes := c.plugin.Spec.Writes; writes != nil && len(changes) > 0 {
+		if outside := x.changedOutside(object, patched, writes); len(outside) > 0 {
+			c.fault = review.Faultf(review.Writes, "it changed %s, outside its writes", strings.Join(clipAll(outside, 5), ", "))
+			return nil, nil
+		}
+	}
+	c.changes = changes
+	return patched, next
+}
+
+// changedOutside compares two objects as the apiserver would decode them, so
+// that another spelling of the same object is no change.
+func (x *exchange) changedOutside(before, after []byte, allowed []string) []string {
+	outside := patch.Outside(before, after, allowed)
+	if len(outside) == 0 {
+		return nil
+	}
+	before, beforeErr := defaults.Reencode(x.request.GVK(), before)
+	after, afterErr := defaults.Reencode(x.request.GVK(), after)
+	if beforeErr != nil || afterErr != nil {
+		return outside
+	}
+	return patch.Outside(before, after, allowed)
+}
+
+// advance makes a mutator's output the chain's object.
+func (c *chain) advance(by *call, patched, next []byte) {
+	if len(by.changes) > 0 {
+		if len(c.seen) > 0 && len(c.changedOutside(c.subject.Object, patched, nil)) > 0 {
+			c.due, c.seen = append(c.due, c.seen...), nil
+		}
+		by.record.Overwrote = overwrites(c.changed, by)
+		c.final, c.changed = patched, append(c.changed, by)
+	}
+	c.subject, c.defaulted = c.subject.With(next), true
+	clear(c.matches)
+}
+
+// overwrites finds where a call replaced or removed what an earlier one had
+// set, or put back what it had removed.
+func overwrites(earlier []*call, c *call) []decision.Overwrite {
+	var found []decision.Overwrite
+	for _, other := range earlier {
+		theirs := other.changes[:min(len(other.changes), maxPaths)]
+		for _, change := range c.changes[:min(len(c.changes), maxPaths)] {
+			if other.plugin != c.plugin && len(found) < maxPaths && slices.ContainsFunc(theirs, func(old patch.Change) bool {
+				return patch.Overlap(old.Path, change.Path) && (change.Op != "add" || old.Op == "remove")
+			}) {
+				found = append(found, decision.Overwrite{Plugin: other.plugin.Name, Path: review.Clip(change.Path, maxName)})
+			}
+		}
+	}
+	return slices.Compact(found)
+}
+
+// patch is the one patch that turns the received object into the final one, or nil.
+func (c *chain) patch() ([]byte, error) {
+	if c.final == nil || c.verdict.Refused() {
+		return nil, nil
+	}
+	changes, err := patch.Diff(c.request.Object.Raw, c.final)
+	if err != nil || changes == nil {
+		return nil, err
+	}
+	return json.Marshal(changes)
+}

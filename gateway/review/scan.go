@@ -1,0 +1,132 @@
+// Package review is the wire format: it decodes the apiserver's reviews, builds
+// those for plugins, and checks their replies as the apiserver would. Objects
+// stay raw JSON throughout, and it does no I/O.
+package review
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"unsafe"
+
+	"github.com/tidwall/gjson"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// MaxDepth is the deepest nesting of a review: the 10,000 levels that the
+// apiserver's decoder takes in an object, and the review around it.
+const MaxDepth = 10_000 + 8
+
+// The kinds of review, and their API groups.
+const (
+	AdmissionKind   = "AdmissionReview"
+	ConversionKind  = "ConversionReview"
+	admissionGroup  = "admission.k8s.io"
+	conversionGroup = "apiextensions.k8s.io"
+)
+
+// Envelope is what the answer to a review must repeat.
+type Envelope struct {
+	Kind    string
+	Version string // v1 or v1beta1
+	UID     types.UID
+}
+
+// Peek finds the envelope in the first bytes of a review, which is where the
+// apiserver puts it. That is enough to refuse a review without reading it.
+func Peek(start []byte) Envelope {
+	e := Envelope{Kind: gjson.GetBytes(start, "kind").Str, UID: types.UID(gjson.GetBytes(start, "request.uid").Str)}
+	e.Version = version(e.Kind, gjson.GetBytes(start, "apiVersion").Str)
+	return e
+}
+
+// Known reports whether a review with this envelope can be answered.
+func (e Envelope) Known() bool { return e.Version != "" && e.UID != "" }
+
+func (e Envelope) apiVersion() string {
+	if e.Kind == ConversionKind {
+		return conversionGroup + "/" + e.Version
+	}
+	return admissionGroup + "/" + e.Version
+}
+
+// open starts a review of this envelope, up to the uid within the named member.
+func (e Envelope) open(member string) []byte {
+	return gjson.AppendJSONString(append(make([]byte, 0, 1024),
+		`{"kind":"`+e.Kind+`","apiVersion":"`+e.apiVersion()+`","`+member+`":{"uid":`...), string(e.UID))
+}
+
+// version is the version in a review's apiVersion, or "" if usher does not speak it.
+func version(kind, apiVersion string) string {
+	group, v, _ := strings.Cut(apiVersion, "/")
+	known := kind == AdmissionKind && group == admissionGroup || kind == ConversionKind && group == conversionGroup
+	if known && (v == "v1" || v == "v1beta1") {
+		return v
+	}
+	return ""
+}
+
+// scan checks that body is a review of the given kind, and finds its request.
+// The result points into body, which must not change afterwards.
+func scan(body []byte, kind string) (reviewVersion string, request gjson.Result, err error) {
+	if tooDeep(body) { // first, because the validator recurses
+		return "", request, fmt.Errorf("the review is nested deeper than the limit of %d levels", MaxDepth)
+	}
+	if !gjson.ValidBytes(body) {
+		return "", request, errors.New("the review is not valid JSON")
+	}
+	var gotKind, apiVersion string
+	for key, value := range gjson.Parse(view(body)).ForEach {
+		switch key.Str {
+		case "kind":
+			gotKind = value.Str
+		case "apiVersion":
+			apiVersion = value.Str
+		case "request":
+			request = value
+		}
+	}
+	switch reviewVersion = version(gotKind, apiVersion); {
+	case gotKind != kind || reviewVersion == "":
+		return "", request, fmt.Errorf("expected a v1 or v1beta1 %s, got apiVersion %.64q and kind %.64q", kind, apiVersion, gotKind)
+	case !request.IsObject():
+		return "", request, errors.New("the review has no request")
+	}
+	return strings.Clone(reviewVersion), request, nil
+}
+
+// view reads bytes as a string without copying what may be megabytes.
+func view(b []byte) string {
+	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // the bytes of a review are never written
+}
+
+// raw gives the bytes of a value that was found in view(body), or nil for null.
+func raw(body []byte, value gjson.Result) []byte {
+	if value.Type == gjson.Null {
+		return nil
+	}
+	end := value.Index + len(value.Raw)
+	return body[value.Index:end:end]
+}
+
+func tooDeep(body []byte) bool {
+	if len(body) <= MaxDepth || bytes.Count(body, []byte("{"))+bytes.Count(body, []byte("[")) <= MaxDepth {
+		return false
+	}
+	depth, inString := 0, false
+	for i := 0; i < len(body) && depth <= MaxDepth; i++ {
+		switch c := body[i]; {
+		case c == '"':
+			inString = !inString
+		case inString && c == '\\':
+			i++
+		case inString:
+		case c == '{' || c == '[':
+			depth++
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	return depth > MaxDepth
+}

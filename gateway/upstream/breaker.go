@@ -1,0 +1,106 @@
+package upstream
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/usher-gateway/usher/gateway/review"
+)
+
+const (
+	// suspicion is how many calls in a row must get no answer before usher probes.
+	suspicion = 3
+	// probeEvery is the time between probes. They overlap, so that the breaker
+	// closes this soon after a hung plugin returns, however long its timeout is.
+	probeEvery = 500 * time.Millisecond
+)
+
+// breaker keeps a dead or hung plugin from costing every request its timeout.
+// Users' calls only raise suspicion. It opens when a probe of usher's own,
+// given the plugin's full timeout, gets no answer either; any answer closes it.
+type breaker struct {
+	ctx     context.Context //nolint:containedctx // the lifetime of the probes
+	stop    context.CancelFunc
+	probers *sync.WaitGroup
+
+	mu       sync.Mutex
+	failures int
+	probing  bool
+	opened   *review.Fault
+	// probe is of a kind that the plugin has answered before, where there is
+	// one, so that a user cannot choose a kind on which it hangs.
+	probe  [][]byte
+	proven bool
+}
+
+func newBreaker(probers *sync.WaitGroup) *breaker {
+	ctx, stop := context.WithCancel(context.Background())
+	return &breaker{ctx: ctx, stop: stop, probers: probers}
+}
+
+// cause is the fault that opened the breaker, or nil while it is closed.
+func (b *breaker) cause() *review.Fault {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.opened
+}
+
+func (b *breaker) succeeded(probe func() [][]byte) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.failures, b.opened = 0, nil
+	if !b.proven {
+		b.probe, b.proven = probe(), true
+	}
+}
+
+// failed notes a call that got no answer. send posts a probe, and gives nil for any answer.
+func (b *breaker) failed(probe func() [][]byte, send func(context.Context, [][]byte) *review.Fault) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.failures++; b.failures < suspicion || b.probing {
+		return
+	}
+	if !b.proven {
+		b.probe = probe()
+	}
+	b.probing = true
+	body := b.probe
+	b.probers.Go(func() { b.watch(func(ctx context.Context) *review.Fault { return send(ctx, body) }) })
+}
+
+// watch probes until something is answered.
+func (b *breaker) watch(send func(context.Context) *review.Fault) {
+	var probes sync.WaitGroup
+	defer probes.Wait()
+	ctx, cancel := context.WithCancel(b.ctx)
+	defer cancel()
+	ticker := time.NewTicker(probeEvery)
+	defer ticker.Stop()
+	for b.suspects() {
+		probes.Go(func() { b.probed(send(ctx)) })
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+func (b *breaker) suspects() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.probing = b.failures >= suspicion
+	return b.probing
+}
+
+func (b *breaker) probed(fault *review.Fault) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if fault == nil {
+		b.failures, b.opened = 0, nil
+	} else if fault.Cause != review.Deadline && b.failures >= suspicion {
+		b.opened = fault
+	}
+}

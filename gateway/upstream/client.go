@@ -1,0 +1,225 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-retryablehttp"
+	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/usher-gateway/usher/gateway/review"
+	"github.com/usher-gateway/usher/plugins/api"
+	"github.com/usher-gateway/usher/routing"
+)
+
+const (
+	// MaxCalls is how many calls one plugin has under way at most.
+	MaxCalls = 256
+	// maxWait for room at that limit fits in the second that an entry has beyond its plugins' timeouts.
+	maxWait = 500 * time.Millisecond
+	// rebalanceEvery is how often idle connections are dropped, so that a
+	// balancer of connections sends some to a replica that was added later.
+	rebalanceEvery = 5 * time.Second
+	// smallBody is the size up to which a review is joined into one write,
+	// and a reply is read without asking for room.
+	smallBody = 128 << 10
+)
+
+// errTimeout is the cause of a context that ended by the plugin's own timeout.
+var errTimeout = errors.New("the plugin's timeout passed")
+
+// post is one review on its way to a plugin.
+type post struct {
+	plugin   *routing.Plugin
+	body     [][]byte
+	priority Priority
+	// repeatable says that the plugin may process the review twice.
+	repeatable bool
+	// probe makes a review like this one that holds nothing of a user's.
+	probe func() [][]byte
+}
+
+// client is the way to one plugin.
+type client struct {
+	target     *url.URL
+	location   string
+	transport  *http.Transport
+	http       *retryablehttp.Client
+	propagator propagation.TextMapPropagator
+	breaker    *breaker
+	health     health
+	slots      chan struct{}
+	bigReplies chan struct{}
+	rebalanced atomic.Int64 // in Unix nanoseconds
+}
+
+func newClient(spec *api.Spec, config Config, probers *sync.WaitGroup) *client {
+	c := &client{
+		location:   spec.Location(),
+		propagator: config.Propagator,
+		breaker:    newBreaker(probers),
+		slots:      make(chan struct{}, MaxCalls),
+		bigReplies: make(chan struct{}, maxBigReplies),
+		// With a dialer and a TLS config of its own, the transport speaks HTTP/1.1
+		// only. HTTP/2 would pin all calls to one replica of the plugin.
+		transport: &http.Transport{
+			DialContext:            config.Dialer.to(spec),
+			TLSClientConfig:        tlsConfig(spec, config),
+			TLSHandshakeTimeout:    api.MaxTimeout + time.Second,
+			MaxIdleConnsPerHost:    MaxCalls,
+			IdleConnTimeout:        30 * time.Second,
+			DisableCompression:     true,
+			WriteBufferSize:        16 << 10, // one TLS record
+			MaxResponseHeaderBytes: 64 << 10,
+		},
+	}
+	c.target, _ = spec.Address()
+	if spec.ClientConfig.Service == nil {
+		c.transport.Proxy = http.ProxyFromEnvironment // which never takes loopback
+	}
+	c.http = newRetrier(c.transport)
+	c.rebalanced.Store(time.Now().UnixNano())
+	return c
+}
+
+func tlsConfig(spec *api.Spec, config Config) *tls.Config {
+	target, _ := spec.Address()
+	c := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: target.Hostname()}
+	if bundle := spec.ClientConfig.CABundle; len(bundle) > 0 {
+		c.RootCAs = x509.NewCertPool()
+		c.RootCAs.AppendCertsFromPEM(bundle)
+	}
+	if config.ClientCertificate != nil {
+		c.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return config.ClientCertificate(), nil }
+	}
+	return c
+}
+
+// call posts a review if the breaker is closed and there is room.
+func (c *client) call(ctx context.Context, p *post) ([]byte, int, *review.Fault) {
+	if cause := c.breaker.cause(); cause != nil {
+		return nil, 0, review.Faultf(review.CircuitOpen, "its circuit breaker is open: %s", cause.Detail)
+	}
+	if fault := c.enter(ctx, p.priority); fault != nil {
+		return nil, 0, fault
+	}
+	defer func() { <-c.slots }()
+	c.rebalance()
+
+	reply, retries, fault := c.post(ctx, p)
+	switch {
+	case answered(fault):
+		c.breaker.succeeded(p.probe)
+	case fault.Cause != review.Deadline:
+		plugin := p.plugin
+		c.breaker.failed(p.probe, func(ctx context.Context, body [][]byte) *review.Fault {
+			if _, _, fault := c.post(ctx, &post{plugin: plugin, body: body}); !answered(fault) {
+				return fault
+			}
+			return nil
+		})
+	}
+	return reply, retries, fault
+}
+
+// answered reports whether the plugin said anything at all, right or wrong.
+func answered(fault *review.Fault) bool {
+	return fault == nil || fault.Cause == review.HTTPStatus || fault.Cause == review.BadPath || fault.Cause == review.BadReply
+}
+
+func (c *client) enter(ctx context.Context, priority Priority) *review.Fault {
+	if priority != Optional || len(c.slots) < MaxCalls/2 {
+		select {
+		case c.slots <- struct{}{}:
+			return nil
+		default:
+		}
+	}
+	if priority == Required {
+		select {
+		case c.slots <- struct{}{}:
+			return nil
+		case <-ctx.Done():
+		case <-time.After(maxWait):
+		}
+	}
+	return review.Faultf(review.Overloaded, "it has too many calls under way")
+}
+
+func (c *client) rebalance() {
+	last, now := c.rebalanced.Load(), time.Now().UnixNano()
+	if now-last > int64(rebalanceEvery) && c.rebalanced.CompareAndSwap(last, now) {
+		c.transport.CloseIdleConnections()
+	}
+}
+
+// post gives the plugin its full timeout, retries included, to send a whole reply.
+func (c *client) post(ctx context.Context, p *post) ([]byte, int, *review.Fault) {
+	timeout := p.plugin.Spec.Timeout()
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
+	defer cancel()
+	attempts := &attempts{repeatable: p.repeatable, deadline: time.Now().Add(timeout)}
+
+	request, err := c.request(attempts.track(ctx), p.body, timeout)
+	if err != nil {
+		return nil, 0, review.AsFault(err)
+	}
+	var reply []byte
+	response, err := c.http.Do(request)
+	if response != nil {
+		defer response.Body.Close()
+	}
+	if err == nil {
+		reply, err = c.read(ctx, response, request.ContentLength)
+	}
+	if err != nil {
+		return nil, attempts.retries, c.explain(ctx, err, timeout)
+	}
+	return reply, attempts.retries, nil
+}
+
+func (c *client) request(ctx context.Context, pieces [][]byte, timeout time.Duration) (*retryablehttp.Request, error) {
+	size := 0
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	var body any = retryablehttp.ReaderFunc(func() (io.Reader, error) { return new(net.Buffers(slices.Clone(pieces))), nil })
+	if size <= smallBody {
+		body = bytes.Join(pieces, nil)
+	}
+	target := *c.target
+	target.RawQuery = "timeout=" + strconv.Itoa(int(timeout.Seconds())) + "s"
+	request, err := retryablehttp.FromRequest((&http.Request{Method: http.MethodPost, URL: &target, Header: http.Header{
+		"Content-Type": {"application/json"}, // bare: controller-runtime refuses a charset
+		"Accept":       {"application/json, */*"},
+		"User-Agent":   {"usher"},
+	}}).WithContext(ctx))
+	if err == nil {
+		err = request.SetBody(body)
+	}
+	if err != nil {
+		return nil, err
+	}
+	request.ContentLength = int64(size)
+	if c.propagator != nil {
+		c.propagator.Inject(ctx, propagation.HeaderCarrier(request.Header))
+	}
+	return request, nil
+}
+
+func (c *client) close() {
+	c.breaker.stop()
+	c.transport.CloseIdleConnections()
+}

@@ -1,0 +1,95 @@
+package upstream
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/usher-gateway/usher/gateway/review"
+)
+
+const (
+	// replyAllowance is how much longer than twice its review a reply may be.
+	// Twice covers an echo of the request, or a patch in base64 that replaces
+	// the object; the allowance covers a small object that grows to the 3 MiB
+	// that the apiserver takes.
+	replyAllowance = 8 << 20
+	// maxBigReplies is how many replies above smallBody are read from one
+	// plugin at once, which bounds the memory that endless replies can take.
+	maxBigReplies = 4
+)
+
+// read gives the body of a reply whose status the apiserver would accept.
+func (c *client) read(ctx context.Context, response *http.Response, sent int64) ([]byte, error) {
+	body := bytes.NewBuffer(make([]byte, 0, min(max(response.ContentLength, 0), smallBody)+bytes.MinRead))
+	if _, err := body.ReadFrom(io.LimitReader(response.Body, smallBody)); err != nil {
+		return nil, err
+	}
+	if code := response.StatusCode; code < http.StatusOK || code > http.StatusPartialContent {
+		cause, hint := review.HTTPStatus, ""
+		if code == http.StatusNotFound || code == http.StatusMethodNotAllowed {
+			cause, hint = review.BadPath, " (does it serve this path?)"
+		} else if code/100 == 3 {
+			cause, hint = review.BadPath, " (redirects are not followed)"
+		}
+		return nil, review.Faultf(cause, "%s answered HTTP %d%s", c.location, code, hint).Quoting(cmp.Or(review.Text(body.Bytes()), body.String()))
+	}
+	if body.Len() < smallBody {
+		return body.Bytes(), nil
+	}
+	select {
+	case c.bigReplies <- struct{}{}:
+		defer func() { <-c.bigReplies }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	limit := 2*sent + replyAllowance
+	whole, err := io.ReadAll(io.LimitReader(io.MultiReader(body, response.Body), limit+1))
+	if int64(len(whole)) > limit {
+		return nil, review.Faultf(review.BadReply, "its reply is longer than the limit of %d bytes", limit)
+	}
+	return whole, err
+}
+
+// explain names the cause of a failed post, whose context is ctx.
+func (c *client) explain(ctx context.Context, err error, timeout time.Duration) *review.Fault {
+	fault, isFault := errors.AsType[*review.Fault](err)
+	switch {
+	case isFault:
+		return fault
+	case errors.Is(context.Cause(ctx), errTimeout):
+		return review.Faultf(review.Timeout, "%s did not answer within its timeout of %s", c.location, timeout)
+	case ctx.Err() != nil:
+		return review.Faultf(review.Deadline, "the request's deadline passed before its timeout of %s", timeout)
+	}
+	return c.unreachable(err)
+}
+
+func (c *client) unreachable(err error) *review.Fault {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		fix := "check caBundle"
+		if _, ok := errors.AsType[x509.HostnameError](err); ok {
+			fix = "issue it for " + c.target.Hostname()
+		}
+		return review.Faultf(review.Certificate, "the certificate of %s is not trusted (%v); %s", c.location, bad.Err, fix)
+	}
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
+		return review.Faultf(review.Certificate, "%s does not speak TLS", c.location)
+	}
+	if _, ok := errors.AsType[*net.OpError](err); ok {
+		return review.Faultf(review.Unreachable, "cannot reach %s: %v", c.location, err)
+	}
+	// Other errors of the transport can quote what the plugin sent.
+	return review.Faultf(review.Unreachable, "%s gave no HTTP answer", c.location).Quoting(err.Error())
+}
