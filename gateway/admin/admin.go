@@ -1,0 +1,234 @@
+// Package admin is the API on the admin port: registration, recent decisions
+// and explain. openapi.yaml describes it.
+package admin
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gorilla/mux"
+	"golang.org/x/time/rate"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/lru"
+
+	"github.com/usher-gateway/usher/gateway/decision"
+	"github.com/usher-gateway/usher/gateway/sample"
+	"github.com/usher-gateway/usher/gateway/upstream"
+	"github.com/usher-gateway/usher/plugins/api"
+	"github.com/usher-gateway/usher/plugins/manifest"
+	"github.com/usher-gateway/usher/routing"
+)
+
+// The API's limits.
+const (
+	MaxPluginBytes   = 1 << 20
+	MaxManifestBytes = 4 << 20
+	MaxObjects       = 100 // in one manifest to explain
+	MaxPlugins       = 2000
+	// Each client address may make RequestsPerSecond requests, and twice that in a burst.
+	RequestsPerSecond = 200
+	// maxBusy requests with a body are worked on at once. Others wait for maxWait.
+	maxBusy = 8
+	maxWait = 5 * time.Second
+	// requestTimeout covers a check of three calls that each take the longest timeout.
+	requestTimeout = 100 * time.Second
+)
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+// Caller is the holder of a token. What it does, it does with that token.
+type Caller interface {
+	User(ctx context.Context) (authenticationv1.UserInfo, error)
+	// May is nil if the caller is allowed something, and else a Forbidden error.
+	May(ctx context.Context, what authorizationv1.ResourceAttributes) error
+
+	Get(ctx context.Context, name string) (*api.AdmissionPlugin, error)
+	List(ctx context.Context) ([]*api.AdmissionPlugin, error)
+	// Put and Delete ask allow about the present revision, "" for none. Delete takes a nil allow.
+	Put(ctx context.Context, p *api.AdmissionPlugin, allow func(revision string) error, dryRun bool) (stored *api.AdmissionPlugin, created bool, err error)
+	Delete(ctx context.Context, name string, allow func(revision string) error, dryRun bool) error
+	// Revision is a stored plugin's entity tag.
+	Revision(p *api.AdmissionPlugin) string
+}
+
+// Config is the gateway that the API stands for. Every field is needed.
+type Config struct {
+	// Caller gives the holder of a token. The token may yet prove wrong in User.
+	Caller func(token string) (Caller, error)
+	// Origin is that of the plugins registered here.
+	Origin api.Origin
+	// Settled gives a plugin that was just stored, with the status that it has got.
+	Settled func(context.Context, *api.AdmissionPlugin) *api.AdmissionPlugin
+	// Replica describes this process, for the console.
+	Replica func() Replica
+
+	Table     func() *routing.Table
+	Compiler  *routing.Compiler
+	Catalog   func() sample.Catalog
+	Upstream  upstream.Config
+	Plugins   *upstream.Pool
+	Decisions *decision.Ring
+	// Console serves every path outside the API.
+	Console http.Handler
+	Log     *slog.Logger
+}
+
+type server struct {
+	Config
+	limiters *lru.Cache // by client address
+	busy     chan struct{}
+}
+
+// request is one authenticated call.
+type request struct {
+	*http.Request
+	caller Caller
+	user   authenticationv1.UserInfo
+	header http.Header // of the response
+}
+
+// endpoint gives an HTTP code and a body to encode, or an error.
+type endpoint func(*request) (int, any, error)
+
+// New returns the handler of the admin port.
+func New(config Config) http.Handler {
+	s := &server{Config: config, limiters: lru.New(1024), busy: make(chan struct{}, maxBusy)}
+	router := mux.NewRouter().SkipClean(true)
+	for path, methods := range map[string]map[string]endpoint{
+		"/v1/plugins":        {http.MethodGet: s.listPlugins},
+		"/v1/plugins/{name}": {http.MethodGet: s.getPlugin, http.MethodPut: s.putPlugin, http.MethodDelete: s.deletePlugin},
+		"/v1/decisions":      {http.MethodGet: s.listDecisions},
+		"/v1/decisions/{id}": {http.MethodGet: s.getDecision},
+		"/v1/overview":       {http.MethodGet: s.overview},
+		"/v1/explain":        {http.MethodPost: s.explain},
+	} {
+		router.Handle(path, s.serve(byMethod(methods)))
+	}
+	router.PathPrefix("/v1/").Handler(s.serve(func(*request) (int, any, error) {
+		return 0, nil, failure(http.StatusNotFound, metav1.StatusReasonNotFound, "the API has no such path; /openapi.yaml lists them")
+	}))
+	router.HandleFunc("/openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/yaml")
+		_, _ = w.Write(openAPI)
+	})
+	router.NotFoundHandler = config.Console
+	return router
+}
+
+func byMethod(methods map[string]endpoint) endpoint {
+	return func(r *request) (int, any, error) {
+		if handle, ok := methods[r.Method]; ok {
+			return handle(r)
+		}
+		r.header.Set("Allow", strings.Join(slices.Sorted(maps.Keys(methods)), ", "))
+		return 0, nil, failure(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "this path takes "+r.header.Get("Allow"))
+	}
+}
+
+// serve limits the rate, authenticates, runs an endpoint, and encodes its result.
+func (s *server) serve(handle endpoint) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
+		defer cancel()
+		var code int
+		var body any
+		authenticated, err := s.authenticate(r.WithContext(ctx), w.Header())
+		if err == nil {
+			code, body, err = handle(authenticated)
+		}
+		if err != nil {
+			status := s.status(err, w.Header())
+			code, body = int(status.Code), status
+		}
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		w.WriteHeader(code)
+		_ = json.NewEncoder(w).Encode(body) //nolint:errchkjson // the caller is gone
+	}
+}
+
+func (s *server) authenticate(r *http.Request, header http.Header) (*request, error) {
+	if !s.limiter(r.RemoteAddr).Allow() {
+		return nil, apierrors.NewTooManyRequests(fmt.Sprintf("more than %d requests a second from one address", RequestsPerSecond), 1)
+	}
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
+		return nil, apierrors.NewUnauthorized("send a token in the header Authorization: Bearer TOKEN")
+	}
+	caller, err := s.Caller(token)
+	if err != nil {
+		return nil, err
+	}
+	user, err := caller.User(r.Context())
+	return &request{Request: r, caller: caller, user: user, header: header}, err
+}
+
+func (s *server) limiter(address string) *rate.Limiter {
+	host, _, _ := net.SplitHostPort(address)
+	known, _ := s.limiters.Get(host)
+	limiter, ok := known.(*rate.Limiter)
+	if !ok {
+		limiter = rate.NewLimiter(RequestsPerSecond, 2*RequestsPerSecond)
+		s.limiters.Add(host, limiter)
+	}
+	return limiter
+}
+
+// may checks the caller's right to do something to AdmissionPlugins.
+func (r *request) may(verb, subresource, name string) error {
+	return r.caller.May(r.Context(), authorizationv1.ResourceAttributes{Group: api.Group, Resource: api.Resource, Subresource: subresource, Verb: verb, Name: name})
+}
+
+// documents waits for room to work in, which the caller must give back, and parses the body.
+func (s *server) documents(r *request, limit int64) (docs []manifest.Document, done func(), err error) {
+	select {
+	case s.busy <- struct{}{}:
+	case <-time.After(maxWait):
+		return nil, func() {}, apierrors.NewTooManyRequests("too many registrations and explanations are under way", 1)
+	}
+	docs, err = manifest.Read("body", http.MaxBytesReader(nil, r.Body, limit))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		err = apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the limit for this body is %d MiB", limit>>20))
+	} else if err != nil {
+		err = apierrors.NewBadRequest(err.Error())
+	}
+	return docs, func() { <-s.busy }, err
+}
+
+// status gives an error as the Kubernetes API would.
+func (s *server) status(err error, header http.Header) metav1.Status {
+	known, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok {
+		s.Log.Error("admin request failed", "error", err)
+		known = apierrors.NewInternalError(err)
+	}
+	status := known.Status()
+	status.APIVersion, status.Kind = "v1", "Status"
+	if status.Code == http.StatusUnauthorized {
+		header.Set("WWW-Authenticate", "Bearer")
+	}
+	if seconds, ok := apierrors.SuggestsClientDelay(known); ok {
+		header.Set("Retry-After", strconv.Itoa(seconds))
+	}
+	return status
+}
+
+func failure(code int32, reason metav1.StatusReason, message string) *apierrors.StatusError {
+	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message}}
+}

@@ -1,0 +1,85 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/usher-gateway/usher/gateway"
+	"github.com/usher-gateway/usher/gateway/review"
+	"github.com/usher-gateway/usher/gateway/sample"
+	"github.com/usher-gateway/usher/gateway/upstream"
+	"github.com/usher-gateway/usher/plugins/api"
+	"github.com/usher-gateway/usher/routing"
+)
+
+// ExplanationList has an explanation for each object of a manifest.
+type ExplanationList struct {
+	// Allowed says that every object is.
+	Allowed bool                   `json:"allowed"`
+	Items   []*gateway.Explanation `json:"items"`
+}
+
+// explain shows a caller no more than their own dry run would: they must be
+// allowed the operation on each object, and the plugins see their identity.
+func (s *server) explain(r *request) (int, any, error) {
+	if err := r.may("create", "explain", ""); err != nil {
+		return 0, nil, err
+	}
+	query := r.URL.Query()
+	options := sample.Options{
+		Operation: admissionv1.Operation(strings.ToUpper(query.Get("operation"))),
+		Namespace: query.Get("namespace"), Resource: query.Get("resource"), User: r.user,
+	}
+	if query.Has("as") || query.Has("asGroup") {
+		if s.Origin == api.FromCluster {
+			return 0, nil, apierrors.NewBadRequest("in a cluster the review carries your own identity, so as and asGroup cannot be used")
+		}
+		options.User = authenticationv1.UserInfo{Username: query.Get("as"), Groups: query["asGroup"]}
+	}
+	docs, done, err := s.documents(r, MaxManifestBytes)
+	defer done()
+	if err != nil {
+		return 0, nil, err
+	}
+	if len(docs) > MaxObjects {
+		return 0, nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the manifest has %d objects, and the limit is %d", len(docs), MaxObjects))
+	}
+	requests, err := sample.FromDocuments(s.Catalog(), docs, options)
+	if err != nil {
+		return 0, nil, apierrors.NewBadRequest(err.Error())
+	}
+	for _, request := range requests {
+		if err := r.caller.May(r.Context(), access(request)); err != nil {
+			return 0, nil, err
+		}
+	}
+	return http.StatusOK, Explain(r.Context(), s.Table(), s.Plugins, requests, s.Log), nil
+}
+
+// Explain explains each of the requests.
+func Explain(ctx context.Context, table *routing.Table, plugins *upstream.Pool, requests []*review.Request, log *slog.Logger) ExplanationList {
+	list := ExplanationList{Allowed: true}
+	for _, request := range requests {
+		e := gateway.Explain(ctx, table, plugins, request, log)
+		list.Allowed, list.Items = list.Allowed && e.Allowed, append(list.Items, e)
+	}
+	return list
+}
+
+func access(r *review.Request) authorizationv1.ResourceAttributes {
+	what := authorizationv1.ResourceAttributes{
+		Verb: strings.ToLower(string(r.Operation)), Group: r.Resource.Group, Resource: r.Resource.Resource, Namespace: r.Namespace, Name: r.Name,
+	}
+	if r.Operation == admissionv1.Create {
+		what.Name = "" // as the apiserver authorizes a POST
+	}
+	return what
+}

@@ -1,0 +1,242 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gorilla/mux"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/usher-gateway/usher/gateway/check"
+	"github.com/usher-gateway/usher/gateway/kube"
+	"github.com/usher-gateway/usher/gateway/upstream"
+	"github.com/usher-gateway/usher/gateway/verdict"
+	"github.com/usher-gateway/usher/plugins/api"
+	"github.com/usher-gateway/usher/plugins/manifest"
+	"github.com/usher-gateway/usher/routing"
+)
+
+// putPlugin authorizes, validates, checks and stores, in that order: nothing
+// is dialled for a caller who may not make this very change.
+func (s *server) putPlugin(r *request) (int, any, error) {
+	name := mux.Vars(r.Request)["name"]
+	if err := r.may("patch", "", name); err != nil {
+		return 0, nil, err
+	}
+	flags, err := r.flags("dryRun", "skipCheck")
+	if err != nil {
+		return 0, nil, err
+	}
+	docs, done, err := s.documents(r, MaxPluginBytes)
+	defer done()
+	if err != nil {
+		return 0, nil, err
+	}
+	given, plugin, err := s.registration(name, docs)
+	if err != nil {
+		return 0, nil, err
+	}
+	stored, created, err := r.caller.Put(r.Context(), given, r.precondition, true)
+	if err == nil {
+		err = s.check(r, plugin, flags["skipCheck"])
+	}
+	if err == nil && !flags["dryRun"] {
+		if stored, created, err = r.caller.Put(r.Context(), given, r.precondition, false); err == nil {
+			s.Log.Info("plugin registered", "plugin", name, "user", r.user.Username)
+			stored = s.Settled(r.Context(), stored)
+			r.header.Set("ETag", strconv.Quote(r.caller.Revision(stored)))
+		}
+	}
+	if created {
+		return http.StatusCreated, stored, err
+	}
+	return http.StatusOK, stored, err
+}
+
+// registration gives the plugin in a body, as it is to be stored and compiled.
+func (s *server) registration(name string, docs []manifest.Document) (*api.AdmissionPlugin, *routing.Plugin, error) {
+	if len(docs) != 1 {
+		return nil, nil, apierrors.NewBadRequest(fmt.Sprintf("the body must hold one AdmissionPlugin, and holds %d objects", len(docs)))
+	}
+	kind := schema.GroupKind{Group: api.Group, Kind: api.Kind}
+	given, errs := docs[0].Plugin()
+	if given == nil {
+		return nil, nil, apierrors.NewInvalid(kind, name, errs)
+	}
+	if given.Name != "" && given.Name != name {
+		return nil, nil, apierrors.NewBadRequest(fmt.Sprintf("metadata.name is %q, and the path names %q", given.Name, name))
+	}
+	given.Name = name
+	given = given.Registration()
+	plugin, table := s.Compiler.Compile(given, s.Origin), s.Table()
+	switch errs, present := manifest.Merge(errs, plugin.Faults), table.Plugin(name); {
+	case len(errs) > 0:
+		return nil, nil, apierrors.NewInvalid(kind, name, errs)
+	case present != nil && present.Origin == api.FromFile:
+		return nil, nil, fileWins(name)
+	case present == nil && len(table.Plugins) >= MaxPlugins:
+		return nil, nil, failure(http.StatusForbidden, metav1.StatusReasonForbidden, fmt.Sprintf("the gateway has its limit of %d plugins", MaxPlugins))
+	}
+	return given, plugin, nil
+}
+
+func fileWins(name string) error {
+	return failure(http.StatusConflict, metav1.StatusReasonConflict, fmt.Sprintf("plugin %q is defined in the gateway's config files, and the file wins; change it there", name))
+}
+
+// check refuses a plugin for a certain fault, and passes doubts on as Warning headers.
+func (s *server) check(r *request, p *routing.Plugin, skip bool) (err error) {
+	environment := s.Table().Environment
+	report := check.Report{Warnings: routing.Risks(r.Context(), environment, p)}
+	if !skip {
+		checker := check.Checker{Upstream: s.Upstream, Environment: environment, Catalog: s.Catalog(), Log: s.Log}
+		if report, err = checker.Check(r.Context(), p, nil); err != nil {
+			return err
+		}
+	}
+	for _, warning := range report.Warnings {
+		r.warn(warning)
+	}
+	return report.Err(p.Name)
+}
+
+func (r *request) warn(text string) {
+	if header, err := utilnet.NewWarningHeader(299, "-", verdict.OneLine(text)); err == nil {
+		r.header.Add("Warning", header)
+	}
+}
+
+// flags reads the query, which may hold these switches and nothing else: a misspelt dryRun must not write.
+func (r *request) flags(known ...string) (map[string]bool, error) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, apierrors.NewBadRequest("the query is malformed: " + err.Error())
+	}
+	flags := map[string]bool{}
+	for name, values := range query {
+		on, err := strconv.ParseBool(values[0])
+		if values[0] == "" || values[0] == metav1.DryRunAll {
+			on, err = true, nil
+		}
+		if !slices.Contains(known, name) || err != nil {
+			return nil, apierrors.NewBadRequest(fmt.Sprintf("bad query parameter %q: this request takes %s, as true or false", name, strings.Join(known, " and ")))
+		}
+		flags[name] = on
+	}
+	return flags, nil
+}
+
+// precondition holds If-Match and If-None-Match against the present revision, "" for none.
+func (r *request) precondition(revision string) error {
+	lists := func(header string) bool {
+		return revision != "" && slices.ContainsFunc(strings.Split(header, ","), func(tag string) bool {
+			tag = strings.Trim(tag, ` "`)
+			return tag == revision || tag == "*"
+		})
+	}
+	if match, none := r.Header.Get("If-Match"), r.Header.Get("If-None-Match"); match != "" && !lists(match) || none != "" && lists(none) {
+		return failure(http.StatusPreconditionFailed, metav1.StatusReasonConflict, "the precondition does not hold: the plugin's ETag is now "+cmp.Or(revision, "absent"))
+	}
+	return nil
+}
+
+func (s *server) getPlugin(r *request) (int, any, error) {
+	name, err := r.pluginName()
+	if err != nil {
+		return 0, nil, err
+	}
+	stored, err := r.caller.Get(r.Context(), name)
+	if file := s.fromFile(name); file != nil && (err == nil || apierrors.IsNotFound(err)) {
+		if err == nil {
+			r.warn("a registration has this name too, and the file wins")
+		}
+		return http.StatusOK, present(file, s.Plugins), nil
+	}
+	if err == nil {
+		r.header.Set("ETag", strconv.Quote(r.caller.Revision(stored)))
+	}
+	return http.StatusOK, stored, err
+}
+
+func (s *server) listPlugins(r *request) (int, any, error) {
+	stored, err := r.caller.List(r.Context())
+	list := api.AdmissionPluginList{TypeMeta: metav1.TypeMeta{APIVersion: api.APIVersion, Kind: api.Kind + "List"}, Items: []api.AdmissionPlugin{}}
+	for _, p := range stored {
+		if s.fromFile(p.Name) == nil {
+			list.Items = append(list.Items, *p)
+		} else {
+			r.warn(fmt.Sprintf("the registration of %q is hidden by a file of that name", p.Name))
+		}
+	}
+	for _, p := range s.Table().Plugins {
+		if p.Origin == api.FromFile {
+			list.Items = append(list.Items, *present(p, s.Plugins))
+		}
+	}
+	slices.SortFunc(list.Items, func(a, b api.AdmissionPlugin) int { return strings.Compare(a.Name, b.Name) })
+	return http.StatusOK, list, err
+}
+
+func (s *server) deletePlugin(r *request) (int, any, error) {
+	name, err := r.pluginName()
+	if err != nil {
+		return 0, nil, err
+	}
+	flags, err := r.flags("dryRun")
+	if err != nil {
+		return 0, nil, err
+	}
+	var allow func(string) error
+	if r.Header.Get("If-Match") != "" {
+		allow = r.precondition
+	}
+	switch err := r.caller.Delete(r.Context(), name, allow, flags["dryRun"]); {
+	case apierrors.IsNotFound(err) && s.fromFile(name) != nil:
+		return 0, nil, fileWins(name)
+	case err != nil:
+		return 0, nil, err
+	case !flags["dryRun"]:
+		s.Log.Info("plugin deleted", "plugin", name, "user", r.user.Username)
+	}
+	return http.StatusOK, metav1.Status{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusSuccess, Code: http.StatusOK}, nil
+}
+
+func (r *request) pluginName() (string, error) {
+	name := mux.Vars(r.Request)["name"]
+	if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {
+		return "", apierrors.NewBadRequest("the path has no plugin's name: " + problems[0])
+	}
+	return name, nil
+}
+
+func (s *server) fromFile(name string) *routing.Plugin {
+	if p := s.Table().Plugin(name); p != nil && p.Origin == api.FromFile {
+		return p
+	}
+	return nil
+}
+
+// present gives a plugin that no cluster holds, with the status that this gateway sees.
+func present(p *routing.Plugin, pool *upstream.Pool) *api.AdmissionPlugin {
+	object := p.Object.Registration()
+	object.ResourceVersion = p.Revision
+	ready := metav1.Condition{Type: api.Ready, Status: metav1.ConditionTrue, Reason: "Registered", Message: "it is live in this gateway"}
+	if p.Origin == api.FromFile {
+		ready.Reason, ready.Message = "FromFile", "it is live in this gateway, from a config file"
+	}
+	meta.SetStatusCondition(&object.Status.Conditions, ready)
+	if fault, known := pool.Health(p); known {
+		meta.SetStatusCondition(&object.Status.Conditions, kube.Healthy(fault))
+	}
+	return object
+}

@@ -1,0 +1,54 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"golang.org/x/net/netutil"
+)
+
+// maxConnections bounds the memory of a port's connections, at about 40 kB each.
+const maxConnections = 10_000
+
+// listen serves a handler, over TLS unless tlsConfig is nil, and gives its URL.
+func (s *Server) listen(address string, handler http.Handler, tlsConfig *tls.Config) (string, error) {
+	if !strings.Contains(address, ":") {
+		address = "127.0.0.1:" + address
+	}
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return "", err
+	}
+	url := "http://" + listener.Addr().String()
+	if listener = netutil.LimitListener(listener, maxConnections); tlsConfig != nil {
+		// HTTP/1.1 only, which is what the apiserver speaks to a Service.
+		listener, url = tls.NewListener(listener, tlsConfig), "https://"+listener.Addr().String()
+	}
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if s.draining.Load() {
+				// Unlike closing an idle connection, this cannot cross with its reuse.
+				w.Header().Set("Connection", "close")
+			}
+			handler.ServeHTTP(w, r)
+		}),
+		ReadTimeout:    10 * time.Second,
+		WriteTimeout:   2 * time.Minute,
+		IdleTimeout:    2 * time.Minute, // longer than the apiserver's 90 s, so that it is the one to close
+		MaxHeaderBytes: 64 << 10,
+		ErrorLog:       slog.NewLogLogger(s.log.Handler(), slog.LevelInfo),
+	}
+	s.listeners = append(s.listeners, server)
+	s.background.Go(func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			s.failed <- err
+		}
+	})
+	return url, nil
+}
