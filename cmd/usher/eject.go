@@ -1,0 +1,118 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/usher-gateway/usher/gateway/kube"
+	"github.com/usher-gateway/usher/routing"
+)
+
+// takeoverWithin covers the election of a new leader.
+const takeoverWithin = 15 * time.Second
+
+func ejectCommand() *cobra.Command {
+	var cluster clusterFlags
+	var files filenames
+	var skip []string
+	var yes, undo bool
+	cmd := &cobra.Command{
+		Use:   "eject [--yes | --undo]",
+		Short: "Take usher off the apiserver's path, and keep every plugin in force",
+		Long: `Take usher off the apiserver's path, and keep every plugin in force.
+
+It registers the plugins natively, in their order, and then removes usher's
+entries. It needs no running usher, and is safe to repeat. An usher that comes
+back stays out until usher eject --undo.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, err := cluster.connect()
+			if err != nil {
+				return err
+			}
+			if undo {
+				return undoEject(cmd, client)
+			}
+			var plugins []*routing.Plugin
+			if len(files) > 0 {
+				if plugins, err = files.plugins(cmd); err != nil {
+					return err
+				}
+			}
+			return eject(cmd, client, plugins, skip, yes)
+		},
+	}
+	cluster.flags(cmd)
+	f := cmd.Flags()
+	f.BoolVarP(&yes, "yes", "y", false, "do not ask")
+	f.BoolVar(&undo, "undo", false, "have usher take over again")
+	f.StringArrayVar((*[]string)(&files), "config", nil, "the gateway's own --config, if it has one")
+	f.StringArrayVar(&skip, "skip", nil, "a plugin to leave unenforced, because the apiserver cannot call it; may be repeated")
+	return cmd
+}
+
+func eject(cmd *cobra.Command, client *kube.Client, files []*routing.Plugin, skip []string, yes bool) error {
+	plan, err := client.PlanEjection(cmd.Context(), files, skip)
+	if err != nil {
+		return err
+	}
+	if len(plan.Problems) > 0 {
+		cmd.PrintErrln("Nothing was changed:")
+		for _, problem := range plan.Problems {
+			cmd.PrintErrln(" ", indent(problem))
+		}
+		cmd.PrintErrln("Mend that, or leave a plugin unenforced with --skip NAME.")
+		return errNo
+	}
+	if plan.Native == nil {
+		cmd.Printf("The plugins are registered natively already, in %s, which stays as it is.\n", kube.EjectedName)
+	}
+	for _, native := range plan.Native {
+		cmd.Printf("%s %s:\n", native.Kind, native.Name)
+		for _, w := range native.Webhooks {
+			cmd.Printf("  %s (%s)\n", w.Name, *w.FailurePolicy)
+		}
+	}
+	for _, crd := range slices.Sorted(maps.Keys(plan.Converters)) {
+		cmd.Printf("The CRD %s will call %s directly.\n", crd, plan.Converters[crd].Name)
+	}
+	for _, note := range plan.Notes {
+		warn(cmd, note)
+	}
+	if !yes && plan.Native != nil {
+		cmd.Print("Register these, and remove usher's entries? [y/N] ")
+		if answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n'); !strings.HasPrefix(strings.ToLower(answer), "y") {
+			cmd.Println("\nNothing was changed.")
+			return errNo
+		}
+	}
+	if err := plan.Apply(cmd.Context()); err != nil {
+		return fmt.Errorf("%w; it is safe to run this again", err)
+	}
+	cmd.Println("usher is ejected. To bring it back: usher eject --undo")
+	return nil
+}
+
+func undoEject(cmd *cobra.Command, client *kube.Client) error {
+	if wasEjected, err := client.Undo(cmd.Context()); err != nil {
+		return err
+	} else if !wasEjected {
+		cmd.Println("usher is not ejected.")
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), takeoverWithin)
+	defer cancel()
+	if client.WaitForTakeover(ctx) != nil {
+		cmd.Println("usher will take over once it runs. Until then the native entries stay in force.")
+	} else {
+		cmd.Println("usher has taken over, and the native entries are gone.")
+	}
+	return nil
+}

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/usher-gateway/usher/gateway/check"
+	"github.com/usher-gateway/usher/gateway/kube"
+	"github.com/usher-gateway/usher/plugins/api"
+	"github.com/usher-gateway/usher/plugins/client"
+	"github.com/usher-gateway/usher/routing"
+)
+
+// clusterRegistrar writes the custom resources itself, and runs the check from here.
+type clusterRegistrar struct {
+	*kube.Client
+	cmd *cobra.Command
+}
+
+func (c clusterRegistrar) Register(ctx context.Context, p *api.AdmissionPlugin, options client.Options) (*api.AdmissionPlugin, bool, error) {
+	p, anyRevision := p.Registration(), func(string) error { return nil }
+	stored, created, err := c.Put(ctx, p, anyRevision, true)
+	if err != nil {
+		return nil, false, err
+	}
+	plugin, checker := routing.NewCompiler(true).Compile(p, api.FromCluster), newChecker(c.cmd, c.Client)
+	report := check.Report{Warnings: routing.Risks(ctx, checker.Environment, plugin)}
+	if !options.SkipCheck {
+		if report, err = checker.Check(ctx, plugin, nil); err != nil {
+			return nil, false, err
+		}
+	}
+	if report.Unreachable { // this host's view of the network need not be the gateway's
+		report.Warnings, report.Faults = append(report.Warnings, "not checked, since this host "+report.Faults[0]+"; the Healthy condition will give usher's view"), nil
+	}
+	for _, warning := range report.Warnings {
+		warn(c.cmd, warning)
+	}
+	if err := report.Err(p.Name); err != nil || options.DryRun {
+		return stored, created, err
+	}
+	return c.Put(ctx, p, anyRevision, false)
+}
+
+func (c clusterRegistrar) Delete(ctx context.Context, name string) error {
+	return c.Client.Delete(ctx, name, nil, false)
+}

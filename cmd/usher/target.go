@@ -1,0 +1,109 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/usher-gateway/usher/gateway/kube"
+	"github.com/usher-gateway/usher/gateway/server"
+	"github.com/usher-gateway/usher/plugins/client"
+)
+
+// clusterFlags choose a cluster as kubectl does.
+type clusterFlags struct{ kubeconfig, context string }
+
+func (c *clusterFlags) flags(cmd *cobra.Command) {
+	cmd.PersistentFlags().StringVar(&c.kubeconfig, "kubeconfig", "", "the kubeconfig (default: $KUBECONFIG, or ~/.kube/config)")
+	cmd.PersistentFlags().StringVar(&c.context, "context", "", "the kubeconfig context (default: the current one)")
+}
+
+func (c *clusterFlags) connect() (*kube.Client, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = c.kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: c.context}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errNoCluster
+	} else if err != nil {
+		return nil, err
+	}
+	return kube.NewClient(config)
+}
+
+var errNoCluster = errors.New("there is no kubeconfig; give one with --kubeconfig")
+
+// target chooses where a command goes: to a gateway's admin API if any flag
+// names one, and otherwise to the cluster of the current context.
+type target struct {
+	clusterFlags
+	server, dataDir, tokenFile, caFile, home string
+}
+
+func (t *target) flags(cmd *cobra.Command) {
+	t.clusterFlags.flags(cmd)
+	f := cmd.PersistentFlags()
+	f.StringVar(&t.server, "server", os.Getenv("USHER_SERVER"), "the URL of a gateway's admin port ($USHER_SERVER; with --data-dir, default "+client.DefaultServer+")")
+	f.StringVar(&t.dataDir, "data-dir", os.Getenv("USHER_DATA_DIR"), "take token and CA from this data folder of a gateway without a cluster ($USHER_DATA_DIR)")
+	f.StringVar(&t.tokenFile, "token-file", "", "a file with the token for --server (default: $USHER_TOKEN, or the data folder's, or the kubeconfig's)")
+	f.StringVar(&t.caFile, "ca-file", "", "the CA of --server (default: the data folder's, or the one that usher publishes in the cluster)")
+	f.StringVar(&t.home, "usher-namespace", server.DefaultNamespace, "where usher publishes its CA")
+}
+
+func (t *target) namesGateway() bool { return t.server != "" || t.dataDir != "" }
+
+// admin connects to a gateway's admin API.
+func (t *target) admin(cmd *cobra.Command) (*client.Client, error) {
+	token, ca := []byte(os.Getenv("USHER_TOKEN")), []byte(nil)
+	tokenFile, caFile := t.tokenFile, t.caFile
+	if t.dataDir != "" {
+		tokenFile = cmp.Or(tokenFile, filepath.Join(t.dataDir, server.TokenFile))
+		caFile = cmp.Or(caFile, filepath.Join(t.dataDir, server.CAFile))
+	}
+	var err error
+	if tokenFile != "" {
+		if token, err = os.ReadFile(tokenFile); err != nil {
+			return nil, err
+		}
+	}
+	if caFile != "" {
+		if ca, err = os.ReadFile(caFile); err != nil {
+			return nil, err
+		}
+	}
+	if len(token) == 0 || ca == nil {
+		if token, ca, err = t.fromCluster(cmd.Context(), token, ca); err != nil {
+			return nil, err
+		}
+	}
+	c, err := client.New(cmp.Or(t.server, client.DefaultServer), string(token), ca)
+	if err == nil {
+		c.Warn = func(text string) { warn(cmd, text) }
+	}
+	return c, err
+}
+
+// fromCluster fills in the token and the CA that are missing from the current context.
+func (t *target) fromCluster(ctx context.Context, token, ca []byte) (_, _ []byte, err error) {
+	cluster, err := t.connect()
+	if err != nil && len(token) > 0 {
+		return token, ca, nil // the system's roots it is
+	} else if err != nil {
+		return nil, nil, fmt.Errorf("give a token for %s with --data-dir, --token-file or $USHER_TOKEN: %w", t.server, err)
+	}
+	if ca == nil {
+		if ca, err = cluster.PublishedCA(ctx, t.home); err != nil {
+			return nil, nil, fmt.Errorf("give the CA of %s with --ca-file: %w", t.server, err)
+		}
+	}
+	if len(token) == 0 {
+		own, err := cluster.Token(ctx)
+		return []byte(own), ca, err
+	}
+	return token, ca, nil
+}
