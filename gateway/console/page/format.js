@@ -1,0 +1,89 @@
+// Puts numbers, times and specs into words.
+
+/** @param {number} nanos */
+export function duration(nanos) {
+  /** @type {[number, string]} */
+  const [size, unit] = nanos >= 999.5e6 ? [1e9, "s"] : nanos >= 999.5e3 ? [1e6, "ms"] : [1e3, "µs"];
+  return `${Number((nanos / size).toPrecision(3))} ${unit}`;
+}
+
+/**
+ * @param {number} n
+ * @param {string} one
+ */
+export function count(n, one, many = `${one}s`) {
+  return `${n.toLocaleString("en")} ${n === 1 ? one : many}`;
+}
+
+const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
+
+/** @param {string} time */
+export const clock = (time) => CLOCK.format(new Date(time));
+
+/** @param {string} time */
+export const moment = (time) => MOMENT.format(new Date(time));
+
+/**
+ * Says what was asked, as in "CREATE v1 Pod".
+ * @param {Decision} d
+ */
+export function action(d) {
+  const subresource = d.resource?.includes("/") && `(${d.resource})`;
+  return [d.phase === "Conversion" ? "CONVERT" : d.operation, d.kind, subresource].filter(Boolean).join(" ");
+}
+
+/**
+ * Says what it was asked of, as in "shop/web".
+ * @param {Decision} d
+ */
+export function subject(d) {
+  if (d.desired) return `${count(d.objects ?? 0, "object")} to ${d.desired}`;
+  return [d.namespace, d.name].filter(Boolean).join("/") || (d.kind ? "unnamed" : "unreadable review");
+}
+
+/**
+ * Gives a line for each kind and rule that a plugin is routed.
+ * @param {Spec} spec
+ */
+export function targets(spec) {
+  const when = spec.type === "Conversion" ? `to ${spec.toVersions?.join(", ") ?? "any version"}` : operations(spec.operations);
+  const kinds = (spec.kinds ?? []).map((k) => ({ what: `${k.group}${k.group && "/"}${k.version} ${k.kind}`, when }));
+  const rules = (spec.rules ?? []).map((rule) => {
+    const groups = choice(rule.apiGroups?.map((group) => group || "core"));
+    const scope = rule.scope && rule.scope !== "*" ? `, ${rule.scope} only` : "";
+    return { what: `${groups}/${choice(rule.apiVersions)} ${choice(rule.resources)}`, when: operations(rule.operations) + scope };
+  });
+  return [...kinds, ...rules];
+}
+
+/** @param {string[] | null | undefined} list */
+const operations = (list) => (list?.includes("*") ? "any operation" : (list?.join(", ") ?? ""));
+
+/** @param {string[] | null | undefined} list */
+const choice = (list) => (list?.length === 1 ? list[0] : `{${list?.join(", ") ?? ""}}`);
+
+/**
+ * Gives a line for each selector term and condition that narrows a plugin.
+ * @param {Spec} spec
+ */
+export function narrowings(spec) {
+  return [
+    ...terms(spec.namespaceSelector).map((term) => ({ by: "namespace", term })),
+    ...terms(spec.objectSelector).map((term) => ({ by: "object", term })),
+    ...(spec.matchConditions ?? []).map((condition) => ({ by: "if", term: condition.expression })),
+  ];
+}
+
+/**
+ * Spells a selector as kubectl does.
+ * @param {Selector} [selector]
+ */
+function terms(selector) {
+  const labels = Object.entries(selector?.matchLabels ?? {}).map(([key, value]) => `${key}=${value}`);
+  const expressions = (selector?.matchExpressions ?? []).map(({ key, operator, values }) => {
+    if (operator === "Exists") return key;
+    return operator === "DoesNotExist" ? `!${key}` : `${key} ${operator.toLowerCase()} (${values?.join(", ") ?? ""})`;
+  });
+  return [...labels, ...expressions];
+}
