@@ -1,0 +1,40 @@
+# The public part of the CA, by which clients verify the admin port.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: usher-ca-reader
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "usher.labels" . | nindent 4 }}
+rules:
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [usher-ca]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: usher-ca-reader
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "usher.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: usher-ca-reader}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+---
+# For those who may use the console; it is bound to nobody. No role of this chart
+# may create a plugin, which is as powerful as creating a webhook configuration.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: usher-console
+  labels: {{- include "usher.labels" . | nindent 4 }}
+rules:
+- apiGroups: [usher.internal]
+  resources: [admissionplugins]
+  verbs: [list]
+- apiGroups: [usher.internal]
+  resources: [admissionplugins/decisions]
+  verbs: [get]
+- apiGroups: [usher.internal]
+  resources: [admissionplugins/explain]
+  verbs: [create]

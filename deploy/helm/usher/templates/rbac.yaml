@@ -1,0 +1,109 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: usher
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "usher.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: usher
+  labels: {{- include "usher.labels" . | nindent 4 }}
+rules:
+- apiGroups: [usher.internal]
+  resources: [admissionplugins]
+  verbs: [get, list, watch]
+- apiGroups: [usher.internal]
+  resources: [admissionplugins/status]
+  verbs: [update]
+- apiGroups: [""]
+  resources: [namespaces, services]
+  verbs: [get, list, watch]
+# usher creates these by server-side apply, which is authorized by name.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [usher, usher-ejected]
+  verbs: [get, list, watch, create, patch, update, delete]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get, list, watch]
+{{- with .Values.rbac.convertedCRDs }}
+# For the caBundle of the CRDs that convert through usher.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  {{- if not (has "*" .) }}
+  resourceNames: {{ toJson . }}
+  {{- end }}
+  verbs: [patch]
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: usher
+  labels: {{- include "usher.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: usher}
+subjects:
+- {kind: ServiceAccount, name: usher, namespace: {{ .Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: usher
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "usher.labels" . | nindent 4 }}
+rules:
+# A plain create cannot be limited by name.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [usher]
+  verbs: [get, update]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [usher-ca]
+  verbs: [create, patch]
+{{- if eq .Values.tls.source "usher" }}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [usher-ca]
+  verbs: [get, list, watch, update]
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: usher
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "usher.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: usher}
+subjects:
+- {kind: ServiceAccount, name: usher, namespace: {{ .Release.Namespace }}}
+---
+# Kubernetes keeps the Events of cluster-scoped objects in the default namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: usher-events
+  namespace: default
+  labels: {{- include "usher.labels" . | nindent 4 }}
+rules:
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: usher-events
+  namespace: default
+  labels: {{- include "usher.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: usher-events}
+subjects:
+- {kind: ServiceAccount, name: usher, namespace: {{ .Release.Namespace }}}

@@ -1,0 +1,77 @@
+# usher is not published: build the image, then load it into the nodes under
+# this name, or push it to a registry and name it here.
+image:
+  repository: localhost/usher
+  tag: dev
+  pullPolicy: IfNotPresent
+  pullSecrets: [] # names of Secrets
+
+replicas: 2
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+  limits:
+    memory: 1Gi # in Mi or Gi; GOMEMLIMIT is 90% of it
+
+# While usher is down, the Pods that its plugins guard cannot be created.
+priorityClassName: system-cluster-critical
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}
+
+logLevel: info
+# How long a replica goes on serving after SIGTERM, while the Service drops it.
+shutdownDelaySeconds: 5
+# More environment variables, as in a container's env.
+env: []
+
+tls:
+  # Where the serving certificate comes from: usher, cert-manager or secret.
+  source: usher
+  # For usher: how long each step of a CA rotation lasts.
+  caOverlap: 5m
+  # For cert-manager: an issuer that fills in ca.crt. Empty makes a CA for usher alone.
+  issuerRef: {}
+  # For secret: a Secret with tls.crt, tls.key and ca.crt, for usher.NAMESPACE.svc.
+  secretName: ""
+  # A ConfigMap with ca.crt. If set, admission calls need a client certificate from that CA.
+  clientCAConfigMap: ""
+  # A Secret with tls.crt and tls.key, shown to plugins that ask for a client certificate.
+  pluginClientSecret: ""
+
+rbac:
+  # The CRDs that usher may patch, to keep their conversion's caBundle current. "*" is all, [] is none.
+  convertedCRDs: ["*"]
+
+# Who may connect to each port, as a NetworkPolicy's "from". An empty list admits everyone.
+networkPolicy:
+  enabled: true
+  # The chart cannot know the apiserver's addresses. Narrow it with ipBlocks.
+  webhookFrom: []
+  adminFrom:
+  - namespaceSelector: {}
+  metricsFrom:
+  - namespaceSelector: {}
+
+tracing:
+  # The URL of an OTLP collector. Empty sends no traces.
+  endpoint: ""
+  protocol: http/protobuf # or grpc
+  # The share of reviews to trace where the apiserver has not decided.
+  sampleRatio: 1
+
+# The labels are those by which Prometheus and Grafana select each object.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
