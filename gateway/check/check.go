@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -65,7 +66,7 @@ type Checker struct {
 func (c Checker) Check(ctx context.Context, p *routing.Plugin, manifest []byte) (Report, error) {
 	t := &trial{Checker: c, pool: upstream.NewPool(c.Upstream), plugin: p}
 	defer t.pool.Close()
-	t.Speaks, t.Warnings = []string{}, routing.Risks(ctx, c.Environment, p)
+	t.Speaks, t.Warnings = []string{}, append(routing.Risks(ctx, c.Environment, p), c.strayKinds(p)...)
 	var err error
 	switch fault := t.pool.Connect(ctx, p); {
 	case fault != nil && fault.Cause == review.Unreachable:
@@ -82,4 +83,18 @@ func (c Checker) Check(ctx context.Context, p *routing.Plugin, manifest []byte) 
 		return Report{}, ctx.Err()
 	}
 	return t.Report, err
+}
+
+// strayKinds warns of kinds that their group lacks and another has: no request would match them.
+func (c Checker) strayKinds(p *routing.Plugin) []string {
+	var warnings []string
+	for _, k := range p.Spec.Kinds {
+		inGroup := func(r sample.Resource) bool { return r.Kind.Group == k.Group }
+		namesakes := slices.DeleteFunc(slices.Clone(c.Catalog), func(r sample.Resource) bool { return !strings.EqualFold(r.Kind.Kind, k.Kind) })
+		if len(namesakes) > 0 && slices.ContainsFunc(c.Catalog, inGroup) &&
+			!slices.ContainsFunc(namesakes, func(r sample.Resource) bool { return inGroup(r) && r.Kind.Kind == k.Kind }) {
+			warnings = append(warnings, fmt.Sprintf("no kind %s is known, so no request would match it; did you mean %s?", k, api.GroupVersionKind(namesakes[0].Kind)))
+		}
+	}
+	return warnings
 }

@@ -90,6 +90,19 @@ func TestWarnsOfAPluginThatGuardsItsOwnPods(t *testing.T) {
 	})
 }
 
+func TestWarnsOfAKindThatItsGroupLacks(t *testing.T) {
+	routes := func(group, kind string, warnings ...string) scenario {
+		return scenario{plugintest.Allow(), edits{plugintest.Kinds(api.GroupVersionKind{Group: group, Version: "v1", Kind: kind})}, "", check.Report{
+			Speaks: both, Answer: "allowed …", Warnings: warnings,
+		}}
+	}
+	runAll(t, api.Validating, map[string]scenario{
+		"no group":          routes("", "Deployment", "no kind v1 Deployment is known, so no request would match it; did you mean apps/v1 Deployment?"),
+		"misspelt":          routes("", "Configmap", "no kind v1 Configmap is known, so no request would match it; did you mean v1 ConfigMap?"),
+		"a custom namesake": routes("example.com", "Service"),
+	})
+}
+
 func TestSendsTheSample(t *testing.T) {
 	s := plugintest.NewServer(t)
 	run(t, s.Validator("p", plugintest.Allow()), samplePod)
