@@ -15,6 +15,9 @@ const PAUSE = 1500;
 const LIMIT = 100;
 const NAMED = 3; // plugins in one row
 
+/** @type {{filters: string, decisions: Decision[]} | undefined} A paused list outlives a look at one of its rows. */
+let frozen;
+
 /** @param {Place} place */
 export function decisionsView(place) {
   const body = h("div", {}, loading());
@@ -79,7 +82,14 @@ export function decisionsView(place) {
     drawStatus();
     scrollTo(0, 0);
   });
+  place.signal.addEventListener("abort", () => {
+    frozen = paused && shown ? { filters: String(place.query), decisions: shown } : undefined;
+  });
   ask();
+  if (frozen?.filters === String(place.query)) {
+    [paused, latest] = [true, frozen.decisions];
+    catchUp();
+  }
   drawStatus();
   return h(
     "section",
@@ -141,13 +151,12 @@ function decisionRow(d) {
 }
 
 /**
- * Names the plugins that made a difference.
+ * Names the plugins that made a difference, the gravest first.
  * @param {Decision} d
  */
 function actors(d) {
   if (d.calls.length === 0) return muted(d.error ?? "none matched");
-  const acted = d.calls.filter((c) => c.mode === "Enforce" && !["allowed", "discarded", "abandoned"].includes(c.outcome));
-  const named = acted.sort((a, b) => Number(a.outcome === "changed") - Number(b.outcome === "changed")).slice(0, NAMED);
+  const named = ["denied", "failed", "failed-open", "changed"].flatMap((outcome) => d.calls.filter((c) => c.mode === "Enforce" && c.outcome === outcome)).slice(0, NAMED);
   const rest = d.calls.length - named.length;
   return h(
     "span",

@@ -50,7 +50,7 @@ export function explainView(place) {
     /** @type {{items: Explanation[]} | Failure} */
     const result = await call(`explain?${query}`, AbortSignal.any([place.signal, run.signal]), manifest.value);
     results.replaceChildren(result instanceof Failure ? failureNotice(result) : explanations(result.items));
-    results.querySelector("h2")?.scrollIntoView({ block: "nearest" });
+    results.scrollIntoView({ block: "nearest" });
   });
   return h("section", {}, h("h1", {}, "Explain"), h("p", { class: "lead" }, "A dry run through the mutators and validators, in your name. Nothing is stored or recorded."), form, results);
 }

@@ -1,9 +1,12 @@
 // The controls above a list. Their values live in the place's query, and so in the address.
 
 import { h, update } from "./dom.js";
-import { saveFilters } from "./place.js";
+import { count } from "./format.js";
+import { address, saveFilters } from "./place.js";
 
 /** @import { Place } from "./place.js" */
+
+const MOST = 200;
 
 /**
  * @param {Place} place
@@ -60,4 +63,16 @@ export function offer(select, choices, chosen = select.value) {
 export function found(place, texts) {
   const all = texts.join("\n").toLowerCase();
   return (place.query.get("q") ?? "").toLowerCase().split(/\s+/).every((word) => all.includes(word));
+}
+
+/**
+ * Cuts a long list short, so that it keeps up with typing, and gives a line that leads to all of it.
+ * @template T
+ * @param {Place} place
+ * @param {T[]} items
+ */
+export function cutShort({ section, query }, items) {
+  if (items.length <= MOST || query.has("all")) return { first: items, more: null };
+  const href = address(section, "", { ...Object.fromEntries(query), all: "true" });
+  return { first: items.slice(0, MOST), more: h("p", { class: "summary more" }, `${count(items.length - MOST, "more is", "more are")} left out. Narrow the filter, or `, h("a", { href }, "show all"), ".") };
 }

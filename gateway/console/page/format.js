@@ -43,6 +43,14 @@ export function subject(d) {
 }
 
 /**
+ * Says what a failed call does. Only under Enforce is that up to the failurePolicy.
+ * @param {Spec} spec
+ */
+export function onFailure({ mode, failurePolicy }) {
+  return mode === "Warn" ? "Warn" : mode === "Shadow" ? "Ignore" : failurePolicy;
+}
+
+/**
  * Gives a line for each kind and rule that a plugin is routed.
  * @param {Spec} spec
  */

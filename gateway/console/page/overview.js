@@ -82,7 +82,7 @@ function banners() {
   const all = (overview?.replica.failing ?? []).map((job) => h("p", { class: "banner failed" }, FAILING[job] ?? `This replica reports that ${job} is failing.`, " Its log says why."));
   if (failure && overview) {
     const what = failure.code === UNREACHABLE ? "The gateway does not answer." : `The gateway answered ${failure.code}: ${failure.message}.`;
-    all.unshift(h("p", { class: "banner denied" }, h("b", {}, what), ` This is what it showed at ${clock(received)}. The page keeps trying.`));
+    all.unshift(h("p", { class: "banner denied" }, h("b", {}, what), ` What you see is from ${clock(received)} or before. The page keeps trying.`));
   }
   return all;
 }

@@ -1,7 +1,7 @@
 // One plugin: how it fares, what it is routed, and how it is called.
 
 import { h } from "./dom.js";
-import { duration } from "./format.js";
+import { duration, onFailure } from "./format.js";
 import { drawOverview, watchOverview } from "./overview.js";
 import { address } from "./place.js";
 import { health } from "./plugins.js";
@@ -44,7 +44,7 @@ function page(p, entry) {
     Address: code(p.url),
     Source: p.origin,
     Order: String(spec.order ?? 0),
-    "On failure": spec.failurePolicy,
+    "On failure": onFailure(spec),
     Timeout: spec.timeoutSeconds !== undefined && `${spec.timeoutSeconds} s`,
     "Side effects": spec.sideEffects,
     Reinvocation: spec.reinvocationPolicy,

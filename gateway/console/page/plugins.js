@@ -1,8 +1,8 @@
 // The list of plugins, with their health and their figures over the recent decisions.
 
 import { h } from "./dom.js";
-import { filters, found } from "./filters.js";
-import { count, duration, targets } from "./format.js";
+import { cutShort, filters, found } from "./filters.js";
+import { count, duration, onFailure, targets } from "./format.js";
 import { drawOverview, watchOverview } from "./overview.js";
 import { address } from "./place.js";
 import { badge, modeTag, muted, noPlugins, notice, row, table } from "./widgets.js";
@@ -59,6 +59,7 @@ function list(place, all) {
   const measure = SORTS.get(place.query.get("sort") ?? "") ?? ((p) => -["Mutating", "Validating", "Conversion"].indexOf(p.spec.type));
   shown.sort((a, b) => measure(b) - measure(a));
 
+  const { first, more } = cutShort(place, shown);
   const unhealthy = all.filter((p) => p.healthy === false).length;
   /** @type {[string, string?][]} */
   const columns = [
@@ -71,9 +72,10 @@ function list(place, all) {
       { class: "summary" },
       shown.length < all.length && `${shown.length} of `,
       count(all.length, "plugin"),
-      unhealthy > 0 && [" · ", h("a", { class: "tint unhealthy", href: address("plugins", "", { health: "unhealthy" }) }, `${unhealthy} unhealthy`)],
+      unhealthy > 0 && [" · ", h("a", { class: "tint unhealthy", href: address("plugins", "", { health: "unhealthy" }) }, count(unhealthy, "unhealthy", "unhealthy"))],
     ),
-    h("div", { class: "card" }, table("plugins", columns, shown.map(pluginRow))),
+    h("div", { class: "card" }, table("plugins", columns, first.map(pluginRow))),
+    more,
   ];
 }
 
@@ -83,7 +85,7 @@ function pluginRow(p) {
     { key: p.name, href: address("plugins", p.name), label: p.name, after: [modeTag(p.spec.mode), p.problem && h("small", { class: "line", title: p.problem }, p.problem)] },
     h("td", {}, badge(health(p))),
     h("td", { class: "wide" }, p.spec.type),
-    h("td", { class: "wide" }, p.spec.failurePolicy),
+    h("td", { class: "wide" }, onFailure(p.spec)),
     figure(calls(p)),
     figure(p.outcomes.changed),
     figure(p.outcomes.denied, "tint denied"),

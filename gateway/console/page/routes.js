@@ -1,11 +1,11 @@
 // The routes: which requests go to which plugins, grouped by the entries that the apiserver calls.
 
 import { h } from "./dom.js";
-import { filters, found } from "./filters.js";
+import { cutShort, filters, found } from "./filters.js";
 import { count, narrowings, targets } from "./format.js";
 import { drawOverview, watchOverview } from "./overview.js";
 import { address } from "./place.js";
-import { modeTag, narrowingLines, noPlugins, notice, row, table, targetLines } from "./widgets.js";
+import { code, modeTag, narrowingLines, noPlugins, notice, row, table, targetLines } from "./widgets.js";
 
 /** @import { Place } from "./place.js" */
 /** @typedef {{type: Phase, name: string, note: string, apart?: string, members: PluginView[]}} Group */
@@ -41,10 +41,12 @@ function phases(place, overview) {
     .map((group) => ({ ...group, members: group.members.filter((p) => found(place, [group.name, ...words(p)])) }))
     .filter((group) => group.members.length > 0);
   if (shown.length === 0) return notice("No route matches", h("a", { href: address("routes") }, "Clear the filter"));
-  return PHASES.map(([phase, how]) => {
-    const cards = shown.filter((group) => group.type === phase).map(card);
+  const { first, more } = cutShort(place, shown);
+  const sections = PHASES.map(([phase, how]) => {
+    const cards = first.filter((group) => group.type === phase).map(card);
     return cards.length > 0 && h("div", { "data-key": phase }, h("h2", { class: "phase" }, phase, h("small", {}, how)), cards);
   });
+  return [!overview.replica.inCluster && h("p", { class: "summary" }, "This gateway has no cluster, so these are the entries that ", code("usher render"), " gives."), sections, more];
 }
 
 /** @param {PluginView} p */

@@ -9,6 +9,8 @@ import { badge, code, modeTag, muted, pluginLink, tag } from "./widgets.js";
 const TURNS = { early: "early", second: "second round", completing: "completing" };
 /** The axis is at most this many times the review, so that a slow Shadow call does not squash the rest. */
 const OVERHANG = 1.5;
+/** The most ticks on the axis. */
+const TICKS = 6;
 /** Longer lists are folded. */
 const FEW = 6;
 
@@ -17,15 +19,27 @@ export function waterfall(d) {
   if (d.calls.length === 0) return h("p", { class: "card padded muted" }, "No plugin was called.");
   const last = Math.max(1, d.durationNanos, ...d.calls.map((c) => c.startNanos + c.durationNanos));
   const axis = Math.min(last, Math.max(1, d.durationNanos) * OVERHANG);
-  const ticks = [0, 1, 2, 3, 4].map((i) => h("span", {}, i === 0 ? "0" : duration((axis * i) / 4)));
+  const step = roundStep(axis / TICKS);
+  const ticks = Array.from({ length: Math.ceil(axis / step - 0.5) }, (_, i) => h("span", {}, i === 0 ? "0" : duration(i * step)));
   const own = gaps(d).map(([start, end]) => bar("own", start / axis, end / axis));
-  return h(
+  const chart = h(
     "ol",
     { class: "card waterfall", "aria-label": "Calls, in the order in which they began" },
-    h("li", { class: "axis", "aria-hidden": "true" }, h("span", {}, "Plugin"), h("span", {}, "Outcome"), h("span", { class: "ticks" }, ticks), h("span", { class: "number" }, "Took")),
+    h("li", { class: "axis", "aria-hidden": "true" }, h("span", {}, "Plugin"), h("span", { class: "ticks" }, ticks), h("span", { class: "number" }, "Took"), h("span", {}, "Outcome")),
     d.calls.map((c) => callRow(c, axis)),
-    h("li", {}, muted("usher itself"), h("span"), h("span", { class: "track" }, own), h("span", { class: "number muted" }, duration(d.overheadNanos))),
+    h("li", {}, muted("usher itself"), h("span", { class: "track" }, own), h("span", { class: "number muted" }, duration(d.overheadNanos))),
   );
+  chart.style.setProperty("--step", `${(100 * step) / axis}%`);
+  return chart;
+}
+
+/**
+ * Rounds up to 1, 2 or 5 times a power of ten.
+ * @param {number} nanos
+ */
+function roundStep(nanos) {
+  const power = 10 ** Math.floor(Math.log10(nanos));
+  return power * ([1, 2, 5].find((factor) => factor * power >= nanos) ?? 10);
 }
 
 /**
@@ -65,9 +79,9 @@ function callRow(c, axis) {
     "li",
     { "data-plugin": c.plugin },
     h("span", { class: "who" }, pluginLink(c.plugin), c.turn && tag(TURNS[c.turn]), modeTag(c.mode), c.retries ? tag(count(c.retries, "retry", "retries")) : null),
-    h("span", {}, badge(c.outcome, label(c))),
     h("span", { class: "track", title: `Began at ${duration(c.startNanos)}` }, bar(`${c.outcome}${counted ? "" : " hollow"}`, c.startNanos / axis, (c.startNanos + c.durationNanos) / axis)),
     h("span", { class: "number" }, duration(c.durationNanos)),
+    h("span", {}, badge(c.outcome, label(c))),
     lines.length > 0 && h("div", { class: "notes" }, lines),
   );
 }
@@ -87,7 +101,7 @@ function notes(c) {
     ...(c.detail ? [note(c.cause?.replaceAll("_", " ") ?? "because", "", c.detail)] : []),
     ...(c.message ? [note(c.code ? `said ${c.code}` : "said", "", c.message)] : []),
     ...(paths.length > 0 ? [note(c.mode === "Enforce" ? "changed" : "proposed", "", h("span", { class: "names" }, paths, c.moreChanged ? muted(`and ${c.moreChanged} more`) : null))] : []),
-    ...overwrote.map((o) => note("overwrote", "tint failed", code(o.path), muted(" after "), pluginLink(o.plugin))),
+    ...overwrote.map((o) => note("overwrote", "tint failed", code(o.path), muted(", changed before by "), pluginLink(o.plugin))),
     ...(c.warnings ?? []).map((warning) => note("warned", "tint failed", warning)),
   ];
 }

@@ -1,10 +1,11 @@
 // The small parts that several views share.
 
-import { Failure, UNREACHABLE } from "./api.js";
+import { UNREACHABLE } from "./api.js";
 import { h } from "./dom.js";
 import { narrowings, targets } from "./format.js";
 import { address, listAddress } from "./place.js";
 
+/** @import { Failure } from "./api.js" */
 /** @import { Child } from "./dom.js" */
 
 /** @type {Record<string, string>} */
