@@ -80,8 +80,8 @@ func (x *exchange) matched(ctx context.Context, p *routing.Plugin, miss routing.
 
 // run makes the call, in this goroutine.
 func (x *exchange) run(ctx context.Context, c *call) {
-	ctx, c.record.Span = x.tracer.Start(ctx, http.MethodPost, trace.WithSpanKind(trace.SpanKindClient))
 	defer x.stop(c)
+	ctx, c.record.Span = x.tracer.Start(ctx, http.MethodPost, trace.WithSpanKind(trace.SpanKindClient))
 	admission := upstream.Admission{Request: x.request, Object: c.object, DryRun: c.record.Turn == decision.Completing}
 	switch mode := c.plugin.Spec.Mode; {
 	case mode == api.Shadow:

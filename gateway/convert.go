@@ -116,8 +116,8 @@ func (x *exchange) convert(ctx context.Context, conversion *review.Conversion, c
 
 func (x *exchange) convertChunk(ctx context.Context, conversion *review.Conversion, c *chunk) {
 	c.record.Start = time.Since(x.record.Time)
-	ctx, c.record.Span = x.tracer.Start(ctx, http.MethodPost, trace.WithSpanKind(trace.SpanKindClient))
 	defer x.stop(c.call)
+	ctx, c.record.Span = x.tracer.Start(ctx, http.MethodPost, trace.WithSpanKind(trace.SpanKindClient))
 	var converted []review.Object
 	converted, c.record.Retries, c.fault = x.plugins.Convert(ctx, c.plugin, review.Conversion{Desired: conversion.Desired, Objects: c.objects})
 	for i, object := range converted {

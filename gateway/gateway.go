@@ -20,7 +20,6 @@ import (
 	"github.com/usher-gateway/usher/gateway/upstream"
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/routing"
-	"github.com/usher-gateway/usher/routing/registry"
 )
 
 const (
@@ -105,7 +104,7 @@ func (g *Gateway) serve(phase api.Type) http.HandlerFunc {
 
 		var err error
 		switch x.route, err = g.routes.Route(ctx, typ, path); {
-		case errors.Is(err, registry.ErrPath):
+		case errors.Is(err, routing.ErrPath):
 			x.record.Error = "unknown path"
 			in.notFound()
 		case err != nil:

@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -17,6 +18,9 @@ const MaxMembers = 50
 // rejectedSuffix on a revision tells every replica that the entry lacks a part
 // of the plugin which the apiserver refused.
 const rejectedSuffix = ".rejected"
+
+// ErrPath is the error for a path that leads to no route.
+var ErrPath = errors.New("not the path of a route")
 
 // Member is a plugin as an entry's path names it.
 type Member struct{ Name, Revision string }

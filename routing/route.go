@@ -63,7 +63,7 @@ func (t *Table) Entry(typ api.Type, members []Member) *Route {
 		plugins = append(plugins, p)
 	}
 	slices.SortFunc(plugins, Compare)
-	r := newRoute(t, slices.Compact(plugins))
+	r := newRoute(t, slices.CompactFunc(plugins, func(a, b *Plugin) bool { return a.Name == b.Name }))
 	r.Entry, r.stale = true, stale
 	if !stale && len(plugins) > 0 {
 		// An entry's selector is that of its widest member: the terms that all members have.

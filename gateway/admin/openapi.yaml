@@ -1,1 +1,282 @@
 openapi: 3.0.3
+info:
+  title: usher admin API
+  version: v1
+  description: >
+    Registers plugins, shows recent decisions and explains manifests. Without a
+    cluster the token is the data folder's admin.token. In a cluster it is the
+    caller's Kubernetes token, and each operation names the right that it needs
+    in the group usher.internal. One address may make 200 requests a second.
+servers:
+- url: https://127.0.0.1:8444
+security:
+- token: []
+paths:
+  /v1/plugins:
+    get:
+      operationId: listPlugins
+      summary: List all plugins, those from files too
+      description: Needs list on admissionplugins.
+      responses:
+        "200":
+          description: The plugins, by name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/AdmissionPlugin"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/plugins/{name}:
+    parameters:
+    - {name: name, in: path, required: true, schema: {type: string, maxLength: 253}, description: A DNS subdomain.}
+    get:
+      operationId: getPlugin
+      summary: Read a plugin
+      description: Needs get on admissionplugins.
+      responses:
+        "200": {$ref: "#/components/responses/Plugin"}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: putPlugin
+      summary: Check a plugin, and create or replace it
+      description: >
+        Idempotent. Needs patch on admissionplugins, and create for a new one.
+        Once it is acknowledged the plugin is durable. Without a cluster it is
+        live; in one, its Ready condition says whether it is.
+      parameters:
+      - {$ref: "#/components/parameters/dryRun"}
+      - {name: skipCheck, in: query, schema: {type: boolean}, description: "Send no trial review, for a plugin that is not up yet."}
+      - {$ref: "#/components/parameters/ifMatch"}
+      - {name: If-None-Match, in: header, schema: {type: string}, description: "With *, create only."}
+      requestBody:
+        required: true
+        description: One AdmissionPlugin of 1 MiB at most. The content type is not looked at.
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/AdmissionPlugin"}}
+          application/yaml: {schema: {$ref: "#/components/schemas/AdmissionPlugin"}}
+      responses:
+        "200": {$ref: "#/components/responses/Plugin"}
+        "201": {$ref: "#/components/responses/Plugin"}
+        "403": {description: "No permission, or the gateway has its 2,000 plugins.", content: &status {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        "409": {description: "A config file has this name, or metadata.resourceVersion is out of date.", content: *status}
+        "412": {description: The precondition does not hold., content: *status}
+        "422": {description: "The plugin is invalid or fails its check. details.causes has every bad field or fault.", content: *status}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deletePlugin
+      summary: Delete a plugin
+      description: Needs delete on admissionplugins, and get with If-Match.
+      parameters:
+      - {$ref: "#/components/parameters/dryRun"}
+      - {$ref: "#/components/parameters/ifMatch"}
+      responses:
+        "200": {description: It is deleted., content: *status}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/decisions:
+    get:
+      operationId: listDecisions
+      summary: List this replica's recent decisions, newest first
+      description: Needs get on admissionplugins/decisions.
+      parameters:
+      - {name: limit, in: query, schema: {type: integer, minimum: 1, default: 100}}
+      - {name: phase, in: query, schema: {$ref: "#/components/schemas/Type"}}
+      - {name: result, in: query, schema: {$ref: "#/components/schemas/Result"}}
+      - {name: namespace, in: query, schema: {type: string}}
+      - {name: plugin, in: query, schema: {type: string}, description: Only those with a call to this plugin.}
+      - {name: outcome, in: query, schema: {$ref: "#/components/schemas/Outcome"}, description: Only those with such a call.}
+      - {name: q, in: query, schema: {type: string}, description: "Text in the kind, resource, namespace/name, user, operation, uid or trace id."}
+      responses:
+        "200":
+          description: The decisions.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [replica, items]
+                properties:
+                  replica: {type: string}
+                  items: {type: array, items: {$ref: "#/components/schemas/Decision"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/decisions/{id}:
+    get:
+      operationId: getDecision
+      summary: Read one decision
+      description: Needs get on admissionplugins/decisions.
+      parameters:
+      - {name: id, in: path, required: true, schema: {type: integer}}
+      responses:
+        "200": {description: The decision., content: {application/json: {schema: {$ref: "#/components/schemas/Decision"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/overview:
+    get:
+      operationId: getOverview
+      summary: This replica's view of itself, its plugins and their entries
+      description: Needs list on admissionplugins. It serves the console, and may change with it.
+      responses:
+        "200": {description: The overview., content: {application/json: {schema: {type: object, required: [replica, plugins, entries]}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/explain:
+    post:
+      operationId: explain
+      summary: Dry-run a manifest through the mutators and validators
+      description: >
+        Needs create on admissionplugins/explain, and the right to do the
+        operation to each object. Plugins see the caller's identity.
+      parameters:
+      - {name: operation, in: query, schema: {type: string, enum: [CREATE, UPDATE, DELETE], default: CREATE}, description: The manifest is the old object too.}
+      - {name: namespace, in: query, schema: {type: string, default: default}, description: For objects that name none.}
+      - {name: resource, in: query, schema: {type: string}, description: The plural of a kind that usher cannot look up.}
+      - {name: as, in: query, schema: {type: string}, description: "Without a cluster, the user that plugins see."}
+      - {name: asGroup, in: query, schema: {type: array, items: {type: string}}}
+      requestBody:
+        required: true
+        description: Up to 100 objects in 4 MiB.
+        content:
+          application/json: {schema: {type: object}}
+          application/yaml: {schema: {type: object}}
+      responses:
+        "200":
+          description: An explanation for each object, allowed or not.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [allowed, items]
+                properties:
+                  allowed: {type: boolean, description: Every object is allowed.}
+                  items: {type: array, items: {$ref: "#/components/schemas/Explanation"}}
+        default: {$ref: "#/components/responses/Error"}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  parameters:
+    dryRun: {name: dryRun, in: query, schema: {type: boolean}, description: Do everything but store.}
+    ifMatch: {name: If-Match, in: header, schema: {type: string}, description: The ETag that the plugin must still have.}
+  responses:
+    Plugin:
+      description: The plugin, with its status.
+      headers:
+        ETag: {schema: {type: string}, description: Changes with the spec. Absent for a dry run and for a plugin from a file.}
+        Warning: {schema: {type: string}, description: "One for each doubt of the check, as 299 - \"text\"."}
+      content: {application/json: {schema: {$ref: "#/components/schemas/AdmissionPlugin"}}}
+    Error:
+      description: "400 a malformed request, 401 no or a wrong token, 403 no permission, 404 not found, 413 too large, 429 too many requests."
+      content: *status
+  schemas:
+    Type: {type: string, enum: [Mutating, Validating, Conversion]}
+    Mode: {type: string, enum: [Enforce, Warn, Shadow]}
+    Result: {type: string, enum: [allowed, changed, denied, failed]}
+    Outcome: {type: string, enum: [allowed, changed, denied, failed, failed-open, discarded, abandoned]}
+    Strings: {type: array, items: {type: string}}
+    AdmissionPlugin:
+      type: object
+      required: [apiVersion, kind, spec]
+      properties:
+        apiVersion: {type: string, enum: [usher.internal/v1alpha1]}
+        kind: {type: string, enum: [AdmissionPlugin]}
+        metadata: {type: object, description: "name, labels, annotations, and resourceVersion as a precondition."}
+        status: {type: object, properties: {conditions: {type: array, items: {type: object}}}}
+        spec:
+          type: object
+          description: Fields that native webhooks have keep their native form, meaning and defaults.
+          required: [type, clientConfig]
+          additionalProperties: false
+          properties:
+            type: {$ref: "#/components/schemas/Type"}
+            clientConfig:
+              type: object
+              properties:
+                url: {type: string}
+                caBundle: {type: string, format: byte}
+                service: {type: object, required: [namespace, name], properties: {namespace: {type: string}, name: {type: string}, path: {type: string}, port: {type: integer}}}
+            admissionReviewVersions: {$ref: "#/components/schemas/Strings"}
+            conversionReviewVersions: {$ref: "#/components/schemas/Strings"}
+            kinds: {type: array, items: {type: object, required: [version, kind], properties: {group: {type: string}, version: {type: string}, kind: {type: string}}}}
+            operations: {$ref: "#/components/schemas/Strings"}
+            toVersions: {$ref: "#/components/schemas/Strings"}
+            rules: {type: array, items: {type: object, required: [operations, apiGroups, apiVersions, resources]}}
+            namespaceSelector: {type: object}
+            objectSelector: {type: object}
+            matchConditions: {type: array, maxItems: 64, items: {type: object, required: [name, expression]}}
+            matchPolicy: {type: string, enum: [Equivalent, Exact]}
+            failurePolicy: {type: string, enum: [Fail, Ignore]}
+            timeoutSeconds: {type: integer, minimum: 1, maximum: 30}
+            reinvocationPolicy: {type: string, enum: [Never, IfNeeded]}
+            sideEffects: {type: string, enum: [None, NoneOnDryRun]}
+            order: {type: integer}
+            mode: {$ref: "#/components/schemas/Mode"}
+            reads: {$ref: "#/components/schemas/Strings"}
+            writes: {$ref: "#/components/schemas/Strings"}
+            isolate: {type: boolean}
+    Decision:
+      type: object
+      description: One review. It holds paths, never values.
+      required: [id, time, durationNanos, overheadNanos, phase, result, calls]
+      additionalProperties: false
+      properties:
+        id: {type: integer}
+        time: {type: string, format: date-time}
+        durationNanos: {type: integer}
+        overheadNanos: {type: integer, description: The time in which usher waited for no plugin.}
+        traceID: {type: string}
+        phase: {$ref: "#/components/schemas/Type"}
+        uid: {type: string}
+        operation: {type: string}
+        kind: {type: string, example: apps/v1 Deployment}
+        resource: {type: string}
+        namespace: {type: string}
+        name: {type: string}
+        user: {type: string}
+        dryRun: {type: boolean}
+        objects: {type: integer, description: Of a conversion.}
+        desired: {type: string, description: Of a conversion.}
+        result: {$ref: "#/components/schemas/Result"}
+        code: {type: integer}
+        error: {type: string, description: Why the review got to no plugin.}
+        calls: {type: array, items: {$ref: "#/components/schemas/Call"}}
+        notCalled: {type: array, items: {type: object, properties: {plugin: {type: string}, reason: {type: string}}}}
+        unlisted: {type: integer, description: "Plugins for other resources, where there are too many to list."}
+    Call:
+      type: object
+      required: [plugin, mode, url, startNanos, durationNanos, outcome]
+      additionalProperties: false
+      properties:
+        plugin: {type: string}
+        mode: {$ref: "#/components/schemas/Mode"}
+        url: {type: string}
+        turn: {type: string, enum: [early, second, completing]}
+        startNanos: {type: integer}
+        durationNanos: {type: integer}
+        retries: {type: integer}
+        outcome: {$ref: "#/components/schemas/Outcome"}
+        code: {type: integer}
+        cause: {type: string}
+        detail: {type: string}
+        message: {type: string, description: The plugin's words; never for a Secret or token.}
+        warnings: {$ref: "#/components/schemas/Strings"}
+        changed: {$ref: "#/components/schemas/Strings"}
+        moreChanged: {type: integer}
+        overwrote: {type: array, items: {type: object, properties: {plugin: {type: string}, path: {type: string}}}}
+    Explanation:
+      type: object
+      required: [allowed, phases]
+      additionalProperties: false
+      properties:
+        allowed: {type: boolean}
+        status: {$ref: "#/components/schemas/Status"}
+        warnings: {$ref: "#/components/schemas/Strings"}
+        phases: {type: array, items: {$ref: "#/components/schemas/Decision"}}
+        diffs:
+          type: array
+          items: {type: object, properties: {plugin: {type: string}, mode: {$ref: "#/components/schemas/Mode"}, changes: {type: array, items: {type: object}, description: A JSON patch.}}}
+        object: {type: object, description: What the mutators left.}
+    Status:
+      type: object
+      description: A Kubernetes Status.
+      properties:
+        code: {type: integer}
+        reason: {type: string}
+        message: {type: string}
+        details: {type: object, properties: {causes: {type: array, items: {type: object, properties: {field: {type: string}, message: {type: string}}}}}}

@@ -1,8 +1,7 @@
 // Package defaults does to an object what the apiserver does between two
 // mutating webhooks: decode it, apply its defaults, and encode it again.
 //
-// The defaults are those of Kubernetes 1.37 with its default feature gates,
-// less a StatefulSet's maxUnavailable, which older servers do not set. The
+// The defaults are those that Kubernetes 1.34 to 1.37 have in common. The
 // apiserver defaults the final object itself, so a default missing here is
 // hidden from later mutators but still stored.
 package defaults

@@ -20,9 +20,6 @@ func pod(p *corev1.Pod) {
 	}
 	orNew(&spec.EnableServiceLinks, corev1.DefaultEnableServiceLinks)
 	podSpec(spec)
-	if *spec.TerminationGracePeriodSeconds < 0 {
-		*spec.TerminationGracePeriodSeconds = 1
-	}
 	podStatus(&p.Status)
 }
 
@@ -46,8 +43,6 @@ func exposePorts(ports []corev1.ContainerPort) {
 }
 
 func podSpec(spec *corev1.PodSpec) {
-	or(&spec.ServiceAccountName, spec.DeprecatedServiceAccount)
-	spec.DeprecatedServiceAccount = spec.ServiceAccountName
 	or(&spec.DNSPolicy, corev1.DNSClusterFirst)
 	or(&spec.RestartPolicy, corev1.RestartPolicyAlways)
 	or(&spec.SchedulerName, corev1.DefaultSchedulerName)
@@ -70,13 +65,6 @@ func podSpec(spec *corev1.PodSpec) {
 }
 
 func podStatus(status *corev1.PodStatus) {
-	// podIP is the first of podIPs, and wins where they disagree.
-	if len(status.PodIPs) > 0 {
-		or(&status.PodIP, status.PodIPs[0].IP)
-	}
-	if status.PodIP != "" && (len(status.PodIPs) == 0 || status.PodIPs[0].IP != status.PodIP) {
-		status.PodIPs = []corev1.PodIP{{IP: status.PodIP}}
-	}
 	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses) {
 		roundUp(c.AllocatedResources)
 		requirements(c.Resources)

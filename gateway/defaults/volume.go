@@ -7,9 +7,6 @@ func volume(v *corev1.VolumeSource) {
 	if s := v.HostPath; s != nil {
 		orNew(&s.Type, corev1.HostPathUnset)
 	}
-	if s := v.Image; s != nil {
-		pullPolicy(&s.PullPolicy, s.Reference)
-	}
 	if s := v.Ephemeral; s != nil && s.VolumeClaimTemplate != nil {
 		claimSpec(&s.VolumeClaimTemplate.Spec)
 	}

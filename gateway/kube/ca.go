@@ -131,8 +131,9 @@ func (ca *CA) Authority() *certs.Authority { return ca.state.Load().authority }
 // Bundle is all the CAs that the apiserver must trust.
 func (ca *CA) Bundle() []byte { return bundle(ca.state.Load().secret.Data) }
 
+// bundle has the signer first, so that each state has a bundle, and an overlap, of its own.
 func bundle(data map[string][]byte) []byte {
-	return slices.Concat(data[previous], data[currentCert], data[nextCert])
+	return slices.Concat(data[currentCert], data[nextCert], data[previous])
 }
 
 // advance takes the next step of a rotation, if one is due. The leader calls it
@@ -168,7 +169,7 @@ func (ca *CA) advance(ctx context.Context, published []byte, since time.Time) er
 	data[bundleKey] = bundle(data)
 	updated, err := ca.replica.typed.CoreV1().Secrets(secret.Namespace).Update(ctx, secret, metav1.UpdateOptions{FieldManager: fieldManager})
 	if err != nil {
-		return ignore(err, apierrors.IsConflict) // the cache is about to catch up
+		return err
 	}
 	ca.replica.log.Info("CA rotation took a step", "trusted", bytes.Count(updated.Data[bundleKey], []byte("BEGIN")))
 	return nil

@@ -13,6 +13,7 @@ import (
 
 	regv1 "k8s.io/api/admissionregistration/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
@@ -148,7 +149,7 @@ func (l *leader) run(ctx context.Context) {
 	}
 	for lastErr := ""; ; {
 		table, outdated := l.Registry.Watch()
-		err := l.reconcile(ctx, table)
+		err := ignore(l.reconcile(ctx, table), apierrors.IsConflict) // a watch is about to bring the newer object
 		if l.writesFailing.Store(err != nil); err == nil {
 			lastErr = ""
 		} else if ctx.Err() == nil && err.Error() != lastErr {

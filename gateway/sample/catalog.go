@@ -55,6 +55,11 @@ func (c Catalog) ByKind(gvk schema.GroupVersionKind) Resource {
 	return guess(gvk)
 }
 
+// lacks reports whether a kind is certain not to exist: its group is one of Kubernetes' own, and has no such kind.
+func (c Catalog) lacks(gvk schema.GroupVersionKind) bool {
+	return len(c) > 0 && scheme.Scheme.IsGroupRegistered(gvk.Group) && !slices.ContainsFunc(c, func(r Resource) bool { return r.Kind == gvk })
+}
+
 func guess(gvk schema.GroupVersionKind) Resource {
 	plural, _ := meta.UnsafeGuessKindToResource(gvk)
 	name := plural.Resource

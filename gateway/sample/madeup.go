@@ -109,10 +109,17 @@ func selected(selector *metav1.LabelSelector) map[string]string {
 // body gives the fields of a small object, and whether they make a valid one.
 func body(gvk schema.GroupVersionKind) (object, bool) {
 	labels := object{"app": review.ProbeName}
-	pod := object{"containers": []object{{"name": "app", "image": "example.invalid/app:1.0"}}}
+	container := object{"name": "app", "image": "example.invalid/app:1.0"}
+	pod := object{"containers": []object{container}}
 	template := object{"metadata": object{"labels": labels}, "spec": pod}
 	switch gvk.GroupKind().String() {
 	case "Pod":
+		// With what the apiserver's own admission adds before any webhook is called.
+		const volume = "kube-api-access-probe"
+		container["volumeMounts"] = []object{{"name": volume, "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount", "readOnly": true}}
+		pod["volumes"] = []object{{"name": volume, "projected": object{"sources": []object{{"serviceAccountToken": object{"path": "token"}}}}}}
+		pod["tolerations"] = []object{{"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}}
+		pod["serviceAccountName"] = "default"
 		return object{"spec": pod}, true
 	case "Deployment.apps", "ReplicaSet.apps", "StatefulSet.apps", "DaemonSet.apps":
 		return object{"spec": object{"selector": object{"matchLabels": labels}, "template": template}}, true

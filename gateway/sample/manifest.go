@@ -40,6 +40,9 @@ func FromManifest(catalog Catalog, object []byte, options Options) (*review.Requ
 	if operation != admissionv1.Create && operation != admissionv1.Update && operation != admissionv1.Delete {
 		return nil, fmt.Errorf("operation %q is not CREATE, UPDATE or DELETE", operation)
 	}
+	if options.Resource == "" && catalog.lacks(gvk) { // no plugin would match it, which would read as an allow
+		return nil, fmt.Errorf("%s has no kind %q", gvk.GroupVersion(), gvk.Kind)
+	}
 	resource := catalog.ByKind(gvk)
 	request := admissionv1.AdmissionRequest{
 		Kind:      metav1.GroupVersionKind(gvk),

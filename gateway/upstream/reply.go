@@ -78,14 +78,14 @@ func (c *client) unreachable(err error) *review.Fault {
 		err = wrapped.Err
 	}
 	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		fix := "check caBundle"
+		fix := "put its CA in caBundle"
 		if _, ok := errors.AsType[x509.HostnameError](err); ok {
 			fix = "issue it for " + c.target.Hostname()
 		}
 		return review.Faultf(review.Certificate, "the certificate of %s is not trusted (%v); %s", c.location, bad.Err, fix)
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
-		return review.Faultf(review.Certificate, "%s does not speak TLS", c.location)
+		return review.Faultf(review.Certificate, "%s does not speak TLS; serve HTTPS there, or correct the URL", c.location)
 	}
 	if _, ok := errors.AsType[*net.OpError](err); ok {
 		return review.Faultf(review.Unreachable, "cannot reach %s: %v", c.location, err)

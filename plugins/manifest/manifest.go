@@ -19,6 +19,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
+const maxListDepth = 3
+
 // Document is one object of a manifest.
 type Document struct {
 	File string
@@ -33,13 +35,14 @@ func Parse(file string, data []byte) ([]Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
+	text = bytes.ReplaceAll(text, []byte("\n\uFEFF"), []byte("\n")) // files that were joined keep their marks
 	docs, isJSON := splitJSON(file, text)
 	if !isJSON {
 		if docs, err = splitYAML(file, text); err != nil {
-			return nil, fmt.Errorf("%s: %s", file, strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, fmt.Errorf("%s: %s", file, strings.NewReplacer("yaml: ", "", "cannot start any token", "cannot start any token (a tab? YAML is indented with spaces)").Replace(err.Error()))
 		}
 	}
-	return objects(docs)
+	return objects(docs, maxListDepth)
 }
 
 // splitJSON reads a stream of JSON values, which kubectl takes and YAML does not.
@@ -82,7 +85,8 @@ func splitYAML(file string, text []byte) ([]Document, error) {
 	}
 }
 
-func objects(docs []Document) ([]Document, error) {
+// objects opens lists, and lists within them down to the given depth.
+func objects(docs []Document, depth int) ([]Document, error) {
 	var all []Document
 	for _, d := range docs {
 		value, list := gjson.ParseBytes(d.JSON), d.node
@@ -91,12 +95,12 @@ func objects(docs []Document) ([]Document, error) {
 		}
 		switch {
 		case value.Type == gjson.Null:
-		case value.IsArray():
+		case value.IsArray() && depth > 0:
 			var items []Document
 			for i, item := range value.Array() {
 				items = append(items, Document{File: d.File, JSON: []byte(item.Raw), node: child(list, strconv.Itoa(i))})
 			}
-			opened, err := objects(items)
+			opened, err := objects(items, depth-1)
 			if err != nil {
 				return nil, err
 			}
@@ -121,21 +125,23 @@ func (d Document) APIVersion() string { return gjson.GetBytes(d.JSON, "apiVersio
 
 // Position gives file and line of a field such as "spec.rules[0].scope", or of
 // the nearest thing above it that the file has.
-func (d Document) Position(field string) string {
+func (d Document) Position(field string) string { return fmt.Sprintf("%s:%d", d.File, d.line(field)) }
+
+func (d Document) line(field string) int {
 	node := d.node
 	for _, key := range strings.FieldsFunc(field, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
 		node = child(node, key)
 	}
-	return fmt.Sprintf("%s:%d", d.File, node.Line)
+	return node.Line
 }
 
 // child gives the node under a key or index, placed on the line of that key,
 // or an empty node on the parent's line.
 func child(parent *yamlnode.Node, key string) *yamlnode.Node {
+	if i, err := strconv.Atoi(key); err == nil && parent.Kind == yamlnode.SequenceNode && i >= 0 && i < len(parent.Content) {
+		return parent.Content[i]
+	}
 	for i, node := range parent.Content {
-		if parent.Kind == yamlnode.SequenceNode && strconv.Itoa(i) == key {
-			return node
-		}
 		if parent.Kind == yamlnode.MappingNode && i%2 == 0 && node.Value == key {
 			value := *parent.Content[i+1]
 			value.Line = node.Line

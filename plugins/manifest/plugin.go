@@ -93,7 +93,7 @@ func Merge(decoding, validation field.ErrorList) field.ErrorList {
 // field and cause. It is nil for an empty list.
 func (d Document) Error(errs field.ErrorList) error {
 	lines := make([]error, len(errs))
-	for i, e := range errs {
+	for i, e := range slices.SortedStableFunc(slices.Values(errs), func(a, b *field.Error) int { return d.line(a.Field) - d.line(b.Field) }) {
 		lines[i] = fmt.Errorf("%s: %w", d.Position(e.Field), e)
 	}
 	return errors.Join(lines...)

@@ -38,13 +38,21 @@ func newMember(p *routing.Plugin, facts Facts) member {
 	for _, term := range p.ObjectTerms() {
 		m.terms.Insert("object " + term)
 	}
-	for _, c := range p.Spec.MatchConditions {
-		m.terms.Insert("condition " + c.Expression)
+	for _, expression := range m.expressions() {
+		m.terms.Insert("condition " + expression)
 	}
 	if reason := m.whyAlone(facts); reason != "" {
 		m.alone = p.Name + " " + reason
 	}
 	return m
+}
+
+func (m member) expressions() []string {
+	var all []string
+	for _, c := range m.Spec.MatchConditions {
+		all = append(all, c.Expression)
+	}
+	return all
 }
 
 func kindRule(p *routing.Plugin, kind api.GroupVersionKind, resource string) api.Rule {
@@ -110,6 +118,10 @@ func obstacle(members []member, m member) string {
 			return "each has a selector term or condition that the other lacks"
 		case o.Spec.FailsClosed() && !lead.Spec.FailsClosed():
 			return "the narrower one fails closed and the wider one does not"
+		case o.Spec.Type == api.Mutating && o.Spec.FailsClosed() && !subset(o.expressions(), lead.expressions()):
+			// In a second round the apiserver evaluates every entry's conditions
+			// again, and an error refuses the request, with no call to usher.
+			return "the narrower mutator fails closed on a condition that the wider one lacks"
 		case slices.ContainsFunc(o.rules, func(r api.Rule) bool { return !among(r, union) }):
 			return "their failure policies, selectors or conditions differ, and the narrower one has rules that the wider one lacks"
 		}

@@ -3,7 +3,6 @@ package registry
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,9 +18,6 @@ import (
 
 // cachedRoutes is above the number of entries that a configuration can hold.
 const cachedRoutes = 4096
-
-// ErrPath is the error for a path that is not a route.
-var ErrPath = errors.New("not the path of a route")
 
 // Live reads a custom resource past every cache. A nil plugin with no error means that it is gone.
 type Live func(ctx context.Context, name string) (*routing.Plugin, error)
@@ -93,7 +89,7 @@ func (r *Registry) Route(ctx context.Context, typ api.Type, path string) (*routi
 	}
 	members, ok := routing.ParsePath(typ, path)
 	if !ok {
-		return nil, ErrPath
+		return nil, routing.ErrPath
 	}
 	table, err := r.catchUp(ctx, s.table, members)
 	if err != nil {

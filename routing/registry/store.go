@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/google/renameio/v2"
+	kjson "sigs.k8s.io/json"
 
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/routing"
@@ -74,7 +75,8 @@ func load(file string, compiler *routing.Compiler) (*routing.Plugin, error) {
 		return nil, err
 	}
 	var record stored
-	err = json.Unmarshal(data, &record)
+	unknown, err := kjson.UnmarshalStrict(data, &record)
+	err = errors.Join(append(unknown, err)...)
 	switch {
 	case record.Format > storeFormat:
 		return nil, fmt.Errorf("has format %d, from a newer usher; this one reads format %d", record.Format, storeFormat)

@@ -1,0 +1,211 @@
+package registry_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	regv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/usher-gateway/usher/plugins/api"
+	"github.com/usher-gateway/usher/plugins/plugintest"
+	"github.com/usher-gateway/usher/routing"
+	"github.com/usher-gateway/usher/routing/registry"
+)
+
+var compiler = routing.NewCompiler(false)
+
+func plugin(name string, origin api.Origin, uid types.UID, generation int64) *routing.Plugin {
+	p := plugintest.Plugin(name, api.Validating, regv1.WebhookClientConfig{URL: new("https://plugin.test")})
+	p.UID, p.Generation = uid, generation
+	return compiler.Compile(p, origin)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestTheFileWins(t *testing.T) {
+	r := registry.New(routing.Environment{}, nil)
+	_, outdated := r.Watch()
+	r.Set(api.FromFile, []*routing.Plugin{plugin("a", api.FromFile, "", 0)})
+	r.Set(api.FromAPI, []*routing.Plugin{plugin("a", api.FromAPI, "", 0)})
+	<-outdated
+	if got := r.Table().Plugins; len(got) != 1 || got[0].Origin != api.FromFile {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestAReplicaOfAnotherAgeThanTheEntry(t *testing.T) {
+	reads := 0
+	r := registry.New(routing.Environment{}, func(_ context.Context, name string) (*routing.Plugin, error) {
+		reads++
+		switch name {
+		case "gone":
+			return nil, nil
+		case "unreadable":
+			return nil, errors.New("the apiserver is away")
+		}
+		return plugin(name, api.FromCluster, "live", 9), nil
+	})
+	r.Set(api.FromCluster, []*routing.Plugin{plugin("a", api.FromCluster, "cached", 5), plugin("gone", api.FromCluster, "cached", 1)})
+	for path, want := range map[string]string{
+		"a/g5-cached":                 "a@g5-cached, 0 reads",
+		"a/g4-cached":                 "a@g5-cached, 0 reads",
+		"a/g5-cached.rejected":        "a@g5-cached.rejected, 0 reads",
+		"a/g6-cached":                 "a@g9-live, 1 reads",
+		"a/g1-live":                   "a@g9-live, 1 reads",
+		"a/g5-cached/new/g1-live":     "a@g5-cached new@g9-live, 1 reads",
+		"a/g5-cached/gone/g2-cached":  "a@g5-cached, 1 reads",
+		"a/g5-cached/unreadable/g1-x": "this replica is behind on plugin \"unreadable\" and cannot read it: the apiserver is away, 2 reads",
+		"in-a-file/0123abcd":          "the webhook configuration names plugin \"in-a-file\", which this gateway does not have, 0 reads",
+	} {
+		reads = 0
+		_, _ = r.Route(t.Context(), api.Validating, "/validate/"+path)
+		route, err := r.Route(t.Context(), api.Validating, "/validate/"+path)
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = strings.NewReplacer("/g", "@g", "/", " ").Replace(strings.TrimPrefix(routing.Path(route.Plugins), "/validate/"))
+		}
+		if got = fmt.Sprintf("%s, %d reads", got, reads); got != want {
+			t.Errorf("%s:\n got %s\nwant %s", path, got, want)
+		}
+	}
+}
+
+func document(name string, order int) string {
+	return fmt.Sprintf("---\napiVersion: usher.internal/v1alpha1\nkind: AdmissionPlugin\nmetadata:\n  name: %s\nspec:\n  type: Validating\n  order: %d\n"+
+		"  clientConfig: {url: 'https://plugin.test'}\n  admissionReviewVersions: [v1]\n  kinds: [{version: v1, kind: Pod}]\n", name, order)
+}
+
+func summary(plugins []*routing.Plugin) string {
+	var all []string
+	for _, p := range routing.NewTable(routing.Environment{}, plugins).Plugins {
+		all = append(all, fmt.Sprint(p.Name, p.Spec.Order))
+	}
+	return strings.Join(all, " ")
+}
+
+func TestReloads(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "config")
+	must(t, os.Mkdir(dir, 0o700))
+	files := registry.NewFiles(dir, compiler)
+	const remove = "(remove)"
+	for i, step := range []struct{ file, text, want, err string }{
+		{"1.yaml", document("a", 1) + document("b", 1), "a1 b1", ""},
+		{"2.yaml", document("c", 1), "a1 b1 c1", ""},
+		{"1.yaml", document("a", 2) + "  oops: [", "a1 b1 c1", "1.yaml: line"},
+		{"2.yaml", document("c", 2), "a1 b1 c2", "1.yaml: line"},    // another file's change lands
+		{"2.yaml", "# moved to 1.yaml", "a1 b1 c2", "1.yaml: line"}, // but nothing goes
+		{"1.yaml", document("a", 2) + document("c", 3), "a2 c3", ""},
+		{"1.yaml", "", "a2 c3", "1.yaml: is empty"},
+		{"1.yaml", document("a", 2) + "  mode: Loud\n  extra: 1\n", "a2 c3", `"Shadow"` + "\n" + dir + "/1.yaml:13: spec.extra: Forbidden: unknown field"},
+		{"1.yaml", document("a", 2), "a2", ""},
+		{"0.yaml", document("a", 7), "a2", `1.yaml:5: metadata.name: "a" is already defined at ` + dir + "/0.yaml:5"},
+		{"1.yaml", remove, "a7", ""},
+		{"", remove, "a7", "no such file"},
+	} {
+		if path := filepath.Join(dir, step.file); step.text == remove {
+			must(t, os.RemoveAll(path))
+		} else {
+			must(t, os.WriteFile(path, []byte(step.text), 0o600))
+		}
+		plugins, err := files.Load()
+		if summary(plugins) != step.want || (err != nil) != (step.err != "") || files.Failing() != (err != nil) || !strings.Contains(fmt.Sprint(err), step.err) {
+			t.Fatalf("step %d: %q, %v", i, summary(plugins), err)
+		}
+	}
+}
+
+func TestWatchFollowsTheFiles(t *testing.T) {
+	path, r := filepath.Join(t.TempDir(), "plugins.txt"), registry.New(routing.Environment{}, nil)
+	must(t, os.WriteFile(path, []byte(document("a", 1)), 0o600))
+	files := registry.NewFiles(path, compiler)
+	_, err := files.Load()
+	must(t, err)
+	_, outdated := r.Watch()
+	var watching sync.WaitGroup
+	t.Cleanup(watching.Wait)
+	watching.Go(func() { files.Watch(t.Context(), r, slog.New(slog.DiscardHandler)) })
+	must(t, os.WriteFile(path, []byte(document("a", 2)), 0o600))
+	select {
+	case <-outdated:
+	case <-time.After(time.Minute):
+	}
+	if got := summary(r.Table().Plugins); got != "a2" {
+		t.Errorf("the table has %q", got)
+	}
+}
+
+func openStore(dir string) (*registry.Store, *registry.Registry, error) {
+	r := registry.New(routing.Environment{}, nil)
+	store, err := registry.OpenStore(dir, compiler, r)
+	return store, r, err
+}
+
+func TestTheStoreKeepsWhatItAcknowledged(t *testing.T) {
+	dir, long := t.TempDir(), strings.Repeat("a123456789.", 23)[:252]
+	store, live, err := openStore(dir)
+	must(t, err)
+	yes, no := func(*routing.Plugin) error { return nil }, errors.New("no")
+	for _, name := range []string{"a", "b", long} {
+		_, err := store.Change(name, plugin(name, api.FromAPI, "", 0), yes)
+		must(t, err)
+	}
+	_, err = store.Change("b", nil, yes)
+	must(t, err)
+	if _, err := store.Change("a", nil, func(*routing.Plugin) error { return no }); !errors.Is(err, no) {
+		t.Fatal(err)
+	}
+	must(t, os.WriteFile(filepath.Join(dir, ".c.json123"), []byte(`{"form`), 0o600)) // as a crash leaves it
+	_, reopened, err := openStore(dir)
+	must(t, err)
+	if got, want := summary(reopened.Table().Plugins), "a0 "+long+"0"; got != want || summary(live.Table().Plugins) != want {
+		t.Errorf("%s", got)
+	}
+
+	must(t, os.RemoveAll(dir))
+	if _, err := store.Change("d", plugin("d", api.FromAPI, "", 0), yes); err == nil || live.Table().Plugin("d") != nil {
+		t.Errorf("a plugin that could not be written is live: %v", err)
+	}
+}
+
+// testdata/format1 is a data folder's plugins as format 1 has them. It must open in every later release.
+func TestFormat1Opens(t *testing.T) {
+	_, r, err := openStore(filepath.Join("testdata", "format1"))
+	must(t, err)
+	if p := r.Table().Plugin("team-label"); p == nil || p.Location != "http://127.0.0.1:9443/team-label" || p.Spec.Writes[0] != "/metadata/labels/team" || p.Object.Labels["owner"] != "platform" {
+		t.Errorf("%+v", p)
+	}
+}
+
+func TestADamagedStoreDoesNotOpen(t *testing.T) {
+	good, err := os.ReadFile(filepath.Join("testdata", "format1", "team-label.json"))
+	must(t, err)
+	for content, want := range map[string]string{
+		"":                 "is damaged",
+		string(good[:200]): "is damaged",
+		"{}":               "is not the registration",
+		strings.Replace(string(good), `"format": 1`, `"format": 2`, 1):              "from a newer usher",
+		strings.Replace(string(good), `"name": "team-label"`, `"name": "other"`, 1): "is not the registration",
+		strings.Replace(string(good), `"Mutating"`, `"Mutilating"`, 1):              "spec.type",
+		strings.Replace(string(good), `"writes"`, `"wriets"`, 1):                    "is damaged",
+	} {
+		dir := t.TempDir()
+		must(t, os.WriteFile(filepath.Join(dir, "team-label.json"), []byte(content), 0o600))
+		if _, _, err := openStore(dir); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "team-label.json") {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}

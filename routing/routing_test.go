@@ -1,0 +1,169 @@
+package routing_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	regv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/usher-gateway/usher/plugins/api"
+	"github.com/usher-gateway/usher/plugins/plugintest"
+	"github.com/usher-gateway/usher/routing"
+)
+
+// create is the CREATE of "group/version/resource[/subresource]".
+func create(kind, resource, namespace string) *admissionv1.AdmissionRequest {
+	parts := append(strings.Split(resource, "/"), "")
+	return &admissionv1.AdmissionRequest{
+		Kind:     metav1.GroupVersionKind{Group: parts[0], Version: parts[1], Kind: kind},
+		Resource: metav1.GroupVersionResource{Group: parts[0], Version: parts[1], Resource: parts[2]}, SubResource: parts[3],
+		Namespace: namespace, Operation: admissionv1.Create, Object: runtime.RawExtension{Raw: []byte(`{"metadata":{}}`)},
+	}
+}
+
+func inNamespaces(labels map[string]string) func(*api.Spec) {
+	return func(s *api.Spec) { s.NamespaceSelector = &metav1.LabelSelector{MatchLabels: labels} }
+}
+
+func TestKindsAndExemptions(t *testing.T) {
+	everything := compile("everything", plugintest.Rules(plugintest.Rule("*", "*", "*/*")))
+	leases := compile("leases", plugintest.Kinds(api.GroupVersionKind{Group: "coordination.k8s.io", Version: "*", Kind: "Lease"}))
+	pods := compile("pods")
+	route := routing.NewTable(routing.Environment{Namespace: "usher-system"}, []*routing.Plugin{everything, leases, pods}).All(api.Validating)
+	for _, tc := range []struct {
+		request *admissionv1.AdmissionRequest
+		want    string
+	}{
+		{create("Pod", "/v1/pods", "shop"), "everything pods"},
+		{create("Pod", "/v1/pods/status", "shop"), "everything"},
+		{create("Pod", "x.test/v1/pods", "shop"), "everything"},
+		{create("Pod", "/v1/pods", "usher-system"), ""},
+		{create("AdmissionPlugin", "usher.internal/v1alpha1/admissionplugins/status", ""), ""},
+		{create("TokenReview", "authentication.k8s.io/v1/tokenreviews", ""), ""},
+		{create("SelfSubjectAccessReview", "authorization.k8s.io/v1/selfsubjectaccessreviews", ""), ""},
+		{create("TokenRequest", "/v1/serviceaccounts/token", "shop"), "everything"},
+		{create("Lease", "coordination.k8s.io/v1/leases", "kube-node-lease"), "leases"},
+		{create("Lease", "coordination.k8s.io/v1/leases", "shop"), "everything leases"},
+	} {
+		called := slices.DeleteFunc(slices.Clone(route.Plugins), func(p *routing.Plugin) bool { return decide(t, route, tc.request, p) != "call" })
+		if got := strings.Join(routing.Names(called), " "); got != tc.want {
+			t.Errorf("%v in %q: %q, want %q", tc.request.Resource, tc.request.Namespace, got, tc.want)
+		}
+	}
+}
+
+func TestWithoutACluster(t *testing.T) {
+	alone := func(edit func(*api.Spec)) *routing.Plugin {
+		return routing.NewCompiler(false).Compile(compile("p", edit).Object, api.FromFile)
+	}
+	p := alone(inNamespaces(map[string]string{"kubernetes.io/metadata.name": "shop"}))
+	route := routing.NewTable(routing.Environment{}, []*routing.Plugin{p}).All(api.Validating)
+	if p.Fault() != nil || decide(t, route, create("Pod", "/v1/pods", "shop"), p) != "call" || decide(t, route, create("Pod", "/v1/pods", "other"), p) != "skip" {
+		t.Errorf("a selector on the name does not work: %v", p.Fault())
+	}
+	for want, edit := range map[string]func(*api.Spec){
+		"cannot read a namespace's labels": inNamespaces(map[string]string{"team": "a"}),
+		"authorizer needs a cluster": func(s *api.Spec) {
+			s.MatchConditions = []regv1.MatchCondition{{Name: "c", Expression: "authorizer.path('/').check('get').allowed()"}}
+		},
+	} {
+		if err := alone(edit).Fault(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestALaggingCacheCannotSkipWhatTheEntryChose(t *testing.T) {
+	wide := compile("wide", inNamespaces(map[string]string{"new": "y"}))
+	narrow := compile("narrow", inNamespaces(map[string]string{"new": "y", "old": "y"}))
+	other := compile("other", inNamespaces(map[string]string{"new": "y", "never": "y"}))
+	cluster := namespaces{"shop": {"old": "y"}, "live shop": {"old": "y", "new": "y"}}
+	table := routing.NewTable(routing.Environment{Namespaces: cluster}, []*routing.Plugin{wide, narrow, other})
+	for _, path := range []string{routing.Path(table.Plugins), "/validate/wide/g1-01234567/narrow/g2-01234567/other/g2-01234567"} {
+		members, _ := routing.ParsePath(api.Validating, path)
+		route, request := table.Entry(api.Validating, members), create("Pod", "/v1/pods", "shop")
+		if got := decide(t, route, request, wide) + decide(t, route, request, narrow) + decide(t, route, request, other); got != "callcallskip" {
+			t.Errorf("%s: %s", path, got)
+		}
+	}
+}
+
+// While an entry is older than its plugin, the plugin's policy applies; it is not skipped.
+func TestAnEntryThatSendsAnotherVersion(t *testing.T) {
+	p := compile("p", plugintest.Rules(plugintest.Rule("x.test", "v2", "widgets")))
+	table, request := routing.NewTable(routing.Environment{}, []*routing.Plugin{p}), create("Widget", "x.test/v1/widgets", "shop")
+	if got := decide(t, table.Entry(api.Validating, []routing.Member{{Name: "p", Revision: "g1-01234567"}}), request, p); got != routing.ErrVersion.Error() {
+		t.Errorf("through the entry: %s", got)
+	}
+	if got := decide(t, table.All(api.Validating), request, p); got != "skip" {
+		t.Errorf("on the bare path: %s", got)
+	}
+}
+
+func TestAnInvalidPluginCatchesMoreRequestsAndNeverFewer(t *testing.T) {
+	p := compile("p", func(s *api.Spec) {
+		s.Kinds = nil
+		s.Rules = []api.Rule{{Operations: []regv1.OperationType{"*", "DELETE"}, APIGroups: []string{"apps", "*"}, APIVersions: []string{"v1"}, Resources: []string{"*/*", "pods"}}}
+		s.ObjectSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"not a key": "x"}}
+		s.MatchConditions = []regv1.MatchCondition{{Name: "bad", Expression: "nope()"}, {Name: "good", Expression: "request.namespace == 'shop'"}}
+	})
+	route := routing.NewTable(routing.Environment{}, []*routing.Plugin{p}).All(api.Validating)
+	if got := decide(t, route, create("Pod", "/v1/pods", "shop"), p) + decide(t, route, create("Pod", "/v1/pods", "other"), p); got != "callskip" || len(p.Faults) != 5 {
+		t.Errorf("%s, with %v", got, p.Faults)
+	}
+	if repaired := compile("p", func(s *api.Spec) { *s = p.Spec }); repaired.Fault() != nil {
+		t.Errorf("what is registered of it is still invalid: %v", repaired.Fault())
+	}
+}
+
+func TestRisks(t *testing.T) {
+	service := func(s *api.Spec) {
+		s.ClientConfig = regv1.WebhookClientConfig{Service: &regv1.ServiceReference{Namespace: "policy", Name: "p"}}
+	}
+	safe := func(s *api.Spec) {
+		s.NamespaceSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "kubernetes.io/metadata.name", Operator: "NotIn", Values: []string{"policy", "kube-system"}}}}
+	}
+	for _, tc := range []struct {
+		plugin *routing.Plugin
+		want   []string
+	}{
+		{compile("p", service), []string{"its own namespace policy", "Pods in kube-system"}},
+		{compile("p", service, safe), nil},
+		{compile("p", service, plugintest.Ignore), nil},
+		{compile("p", service, plugintest.Labelled("opt-in", "y")), nil},
+		{compile("p", safe, plugintest.Rules(plugintest.Rule("*", "*", "*"))), []string{"wildcard"}},
+	} {
+		if got := routing.Risks(t.Context(), routing.Environment{}, tc.plugin); !slices.EqualFunc(got, tc.want, strings.Contains) {
+			t.Errorf("%q, want %q", got, tc.want)
+		}
+	}
+}
+
+func FuzzPath(f *testing.F) {
+	for _, seed := range []string{"/validate/a/g2-01234567", "/validate/a/g2-01234567.rejected/b/1/a/g", "/validate//", "/validate" + strings.Repeat("/a/1", 51)} {
+		f.Add(seed)
+	}
+	table := routing.NewTable(routing.Environment{}, []*routing.Plugin{compile("a"), compile("b")})
+	f.Fuzz(func(t *testing.T, path string) {
+		members, ok := routing.ParsePath(api.Validating, path)
+		if !ok {
+			return
+		}
+		var named []*routing.Plugin
+		for _, m := range members {
+			named = append(named, &routing.Plugin{Name: m.Name, Revision: m.Revision, Spec: api.Spec{Type: api.Validating}})
+			table.Plugins[0].Covers(m)
+		}
+		if routing.Path(named) != path || len(members) > routing.MaxMembers {
+			t.Fatalf("%q gave %v", path, members)
+		}
+		names := routing.Names(table.Entry(api.Validating, members).Plugins)
+		if slices.Contains(routing.Names(named), "a") != slices.Contains(names, "a") || len(slices.Compact(slices.Clone(names))) != len(names) {
+			t.Fatalf("%q leads to %q", path, names)
+		}
+	})
+}
