@@ -63,7 +63,7 @@ func TestConsole(t *testing.T) {
 		{"from empty to gone", consoleEmptyToGone},
 		{"demo", consoleDemo},
 	} {
-		t.Run(step.name, func(t *testing.T) { step.run(newConsoleTab(t, browser), g) })
+		t.Run(step.name, func(t *testing.T) { step.run(newConsoleTab(browser, t), g) })
 	}
 }
 
@@ -340,7 +340,9 @@ func consoleDemo(p *consoleTab, _ *consoleGateway) {
 // consolePlugins between them make every kind of call.
 func consolePlugins(t *testing.T) []*api.AdmissionPlugin {
 	s, pure := plugintest.NewServer(t), plugintest.Pure
-	after := func(ms time.Duration, h http.Handler) http.Handler { return plugintest.After(ms*time.Millisecond, h) }
+	after := func(ms int, h http.Handler) http.Handler {
+		return plugintest.After(time.Duration(ms)*time.Millisecond, h)
+	}
 	at := func(order int32, reads ...string) func(*api.Spec) {
 		return func(s *api.Spec) { s.Order, s.Reads = order, reads }
 	}
@@ -470,7 +472,7 @@ type consoleTab struct {
 	expected []string // parts of the errors that the browser may log
 }
 
-func newConsoleTab(t *testing.T, browser context.Context) *consoleTab {
+func newConsoleTab(browser context.Context, t *testing.T) *consoleTab {
 	ctx, closeTab := chromedp.NewContext(browser)
 	p := &consoleTab{T: t, ctx: ctx}
 	messages, requests := chromedp.Console(ctx), chromedp.Events(ctx, network.RequestWillBeSent)
