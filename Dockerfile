@@ -1,16 +1,15 @@
 # The default target is usher. The target "examples" has the example plugins, for deploy/sidecar.
 ARG BUILDER=golang:1.26
 
-# It needs only go and the CA roots of its image: no step uses a shell.
+# A builder needs only /usr/local/go and CA roots: no step uses a shell.
 FROM ${BUILDER} AS build
 ARG VERSION=dev
 ENV CGO_ENABLED=0 GOFLAGS="-trimpath '-ldflags=-s -w -X main.release=${VERSION}'"
-# An empty folder, which becomes the data folder.
+COPY . /src
+# It stays empty, and becomes the data folder. Some builders make it only for a step that runs in it.
 WORKDIR /out/lib/usher
-WORKDIR /src
-COPY . .
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
-    ["go", "build", "-o", "/out/", "./cmd/usher", "./plugins/examples/serve"]
+    ["/usr/local/go/bin/go", "build", "-C", "/src", "-o", "/out/", "./cmd/usher", "./plugins/examples/serve"]
 
 FROM scratch AS examples
 COPY --from=build /out/serve /serve
