@@ -1,0 +1,173 @@
+# For promtool test rules. Each alert has a case that fires it, beside series and times that must not.
+rule_files: [../../helm/usher/files/alerts.yaml]
+evaluation_interval: 1m
+tests:
+- name: the apiserver cannot call usher
+  interval: 1m
+  input_series:
+  - series: up{job="apiserver", instance="a"}
+    values: 1x9 0 1x15 # one scrape fails
+  - series: up{job="kubelet", instance="n", metrics_path="/a"} # targets may share job and instance
+    values: 1x25
+  - series: up{job="kubelet", instance="n", metrics_path="/b"}
+    values: 1x25
+  - series: apiserver_admission_webhook_rejection_count{job="apiserver", instance="a", name="shared-1.usher.internal", error_type="calling_webhook_error"}
+    values: _x14 1x10 # begins at 1, and stays
+  - series: apiserver_admission_webhook_rejection_count{job="apiserver", instance="a", name="old.plugin.usher.internal", error_type="calling_webhook_error"}
+    values: 7x9 stale 7x10 8x4 # is older than Prometheus
+  - series: apiserver_admission_webhook_rejection_count{job="apiserver", instance="a", name="shared-1.usher.internal", error_type="no_error"}
+    values: 0+1x25
+  - series: apiserver_admission_webhook_rejection_count{job="apiserver", instance="a", name="ejected.native.usher.internal", error_type="calling_webhook_error"}
+    values: 0+1x25
+  - series: apiserver_admission_webhook_fail_open_count{job="apiserver", instance="a", name="shared-2.usher.internal"}
+    values: _x14 1x10
+  - series: apiserver_admission_webhook_fail_open_count{job="apiserver", instance="a", name="policy.example.com"}
+    values: 0+1x25
+  alert_rule_test:
+  - {eval_time: 1m, alertname: UsherUnreachable}
+  - {eval_time: 12m, alertname: UsherUnreachable}
+  - eval_time: 15m
+    alertname: UsherUnreachable
+    exp_alerts:
+    - exp_labels: {severity: critical, name: shared-1.usher.internal}
+      exp_annotations:
+        summary: The apiserver refuses requests because its calls to usher fail, at the entry shared-1.usher.internal.
+  - eval_time: 24m
+    alertname: UsherUnreachable
+    exp_alerts:
+    - exp_labels: {severity: critical, name: old.plugin.usher.internal}
+      exp_annotations:
+        summary: The apiserver refuses requests because its calls to usher fail, at the entry old.plugin.usher.internal.
+  - eval_time: 15m
+    alertname: UsherBypassed
+    exp_alerts:
+    - exp_labels: {severity: warning, name: shared-2.usher.internal}
+      exp_annotations:
+        summary: The apiserver admits requests unchecked because its calls to usher fail, at the entry shared-2.usher.internal.
+  - {eval_time: 24m, alertname: UsherBypassed}
+
+- name: usher vanishes
+  interval: 1m
+  input_series:
+  - series: usher_plugins{type="Mutating"}
+    values: 0x9 stale
+  alert_rule_test:
+  - {eval_time: 14m, alertname: UsherAbsent}
+  - eval_time: 16m
+    alertname: UsherAbsent
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations:
+        summary: No replica of usher is scraped.
+
+- name: a replica's state turns bad
+  interval: 1m
+  input_series:
+  - series: usher_leader{instance="a"}
+    values: 1x9 0x15
+  - series: usher_leader{instance="b"}
+    values: 0x25
+  - series: usher_sync_failing{source="entries"}
+    values: 0x9 1x15
+  - series: usher_sync_failing{source="cluster"}
+    values: 0x25
+  - series: usher_certificate_expiry_timestamp_seconds{certificate="serving"}
+    values: 518400x25 # six days
+  - series: usher_certificate_expiry_timestamp_seconds{certificate="ca"}
+    values: 691200x25 # eight
+  - series: usher_review_overhead_seconds_bucket{le="0.1"}
+    values: 0+100x9 995+95x15
+  - series: usher_review_overhead_seconds_bucket{le="0.5"}
+    values: 0+100x25
+  - series: usher_review_overhead_seconds_bucket{le="+Inf"}
+    values: 0+100x25
+  alert_rule_test:
+  - {eval_time: 11m, alertname: UsherNoLeader}
+  - eval_time: 13m
+    alertname: UsherNoLeader
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: No replica of usher leads, so changes to plugins are not registered.
+  - eval_time: 16m
+    alertname: UsherSyncFailing
+    exp_alerts:
+    - exp_labels: {severity: warning, source: entries}
+      exp_annotations:
+        summary: usher cannot keep up with its entries, and serves what it had.
+  - eval_time: 11m
+    alertname: UsherCertificateExpiring
+    exp_alerts:
+    - exp_labels: {severity: warning, certificate: serving}
+      exp_annotations:
+        summary: usher's serving certificate ends within a week.
+  - {eval_time: 15m, alertname: UsherSlow}
+  - eval_time: 24m
+    alertname: UsherSlow
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: usher itself adds over 100 ms to one review in a hundred.
+
+- name: plugins go wrong
+  interval: 1m
+  input_series:
+  - series: up{job="usher", instance="a"}
+    values: 1x15
+  - series: usher_plugin_breaker_open{plugin="dead"}
+    values: 1x15
+  - series: usher_plugin_breaker_open{plugin="well"}
+    values: 0x15
+  - series: usher_plugin_invalid{plugin="typo"}
+    values: 1x15
+  - series: usher_plugin_invalid{plugin="well"}
+    values: 0x15
+  - series: usher_plugin_calls_total{job="usher", instance="a", plugin="dead", mode="Enforce", outcome="failed", cause="timeout"}
+    values: _x10 1x5
+  - series: usher_plugin_calls_total{job="usher", instance="a", plugin="trial", mode="Shadow", outcome="failed", cause="timeout"}
+    values: 0+1x15
+  - series: usher_plugin_calls_total{job="usher", instance="a", plugin="busy", mode="Enforce", outcome="failed", cause="timeout", turn="completing"}
+    values: 0+1x15
+  - series: usher_plugin_calls_total{job="usher", instance="a", plugin="optional", mode="Enforce", outcome="failed-open", cause="unreachable"}
+    values: 0+1x15
+  - series: usher_plugin_call_duration_seconds_bucket{plugin="slow", le="1"}
+    values: 0+95x15
+  - series: usher_plugin_call_duration_seconds_bucket{plugin="slow", le="2.5"}
+    values: 0+100x15
+  - series: usher_plugin_call_duration_seconds_bucket{plugin="slow", le="+Inf"}
+    values: 0+100x15
+  - series: usher_plugin_call_duration_seconds_bucket{plugin="well", le="1"}
+    values: 0+100x15
+  - series: usher_plugin_call_duration_seconds_bucket{plugin="well", le="+Inf"}
+    values: 0+100x15
+  alert_rule_test:
+  - eval_time: 2m
+    alertname: UsherPluginDown
+    exp_alerts:
+    - exp_labels: {severity: warning, plugin: dead}
+      exp_annotations:
+        summary: The plugin dead does not answer, so its failure policy applies at once.
+  - eval_time: 6m
+    alertname: UsherPluginInvalid
+    exp_alerts:
+    - exp_labels: {severity: warning, plugin: typo}
+      exp_annotations:
+        summary: The definition of the plugin typo is invalid, so its calls fail.
+  - eval_time: 11m
+    alertname: UsherPluginFailing
+    exp_alerts:
+    - exp_labels: {severity: critical, plugin: dead, cause: timeout}
+      exp_annotations:
+        summary: Requests are refused because calls to the plugin dead fail (timeout).
+  - eval_time: 11m
+    alertname: UsherPluginSkipped
+    exp_alerts:
+    - exp_labels: {severity: warning, plugin: optional, cause: unreachable}
+      exp_annotations:
+        summary: Requests are admitted without the plugin optional because calls to it fail (unreachable).
+  - eval_time: 13m
+    alertname: UsherPluginSlow
+    exp_alerts:
+    - exp_labels: {severity: warning, plugin: slow}
+      exp_annotations:
+        summary: The plugin slow takes over a second for one call in a hundred.

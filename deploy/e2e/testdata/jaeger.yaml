@@ -1,0 +1,33 @@
+# OTLP in and the query API out, at the addresses that the test gives. No other port opens.
+service:
+  extensions: [jaeger_storage, jaeger_query]
+  pipelines:
+    traces:
+      receivers: [otlp]
+      exporters: [jaeger_storage_exporter]
+  telemetry:
+    metrics:
+      level: none
+extensions:
+  jaeger_storage:
+    backends:
+      memory:
+        memory:
+          max_traces: 10000
+  jaeger_query:
+    storage:
+      traces: memory
+    http:
+      endpoint: ${env:QUERY_HTTP}
+    grpc:
+      endpoint: ${env:QUERY_GRPC}
+receivers:
+  otlp:
+    protocols:
+      grpc:
+        endpoint: ${env:OTLP_GRPC}
+      http:
+        endpoint: ${env:OTLP_HTTP}
+exporters:
+  jaeger_storage_exporter:
+    trace_storage: memory
