@@ -113,12 +113,16 @@ func (c *chain) await(early *call) bool {
 	}
 }
 
-// learn updates a mutator's habit with an answer that counted.
-func (c *chain) learn(answer *call) {
+// learn updates a mutator's habit with an answer that counted, and what apply made of it.
+func (c *chain) learn(answer *call, patched, next []byte) {
 	if len(c.candidates) == 1 || c.explaining() {
 		return
 	}
 	disturbs := answer.record.Changed
+	if !c.defaulted { // the first patch also brings in any defaults that the object came without
+		defaults, _ := patch.Diff(patched, next)
+		disturbs = slices.Concat(disturbs, clipAll(defaults.Paths(), maxPaths))
+	}
 	if c.verdict.Refused() || answer.record.MoreChanged > 0 {
 		disturbs = []string{""} // a refusal wastes every call after it
 	}

@@ -198,3 +198,11 @@ func TestEarlyCallsNeverChangeTheResult(t *testing.T) {
 		}
 	}
 }
+
+func TestDefaultsThatAPatchBringsInAreLearntToo(t *testing.T) {
+	r := newRig(t)
+	r.set(r.Mutator("a", plugintest.Label("a", "1")), r.Mutator("b", plugintest.Allow(), plugintest.Pure, reads("/spec/containers")))
+	for range 3 {
+		equal(t, r.mutate(labelledPod).calls(), "a:changed b:allowed")
+	}
+}

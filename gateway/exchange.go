@@ -152,6 +152,13 @@ func (x *exchange) end(cancel context.CancelFunc) {
 // finish waits for all calls and completes the record.
 func (x *exchange) finish() {
 	x.running.Wait()
+	round := func(c *call) int {
+		if c.record.Turn == decision.Second {
+			return 2
+		}
+		return 1
+	}
+	slices.SortStableFunc(x.calls, func(a, b *call) int { return cmp.Or(round(a)-round(b), routing.Compare(a.plugin, b.plugin)) })
 	x.record.Calls = make([]*decision.Call, len(x.calls))
 	for i, c := range x.calls {
 		if sent := c.fault == nil || c.fault.Cause != review.Overloaded; sent && c.record.Outcome == "" && c.record.Turn == decision.Early {

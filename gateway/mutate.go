@@ -94,7 +94,7 @@ func (c *chain) turn(ctx context.Context, i int, turn decision.Turn) {
 	}
 	patched, next := c.apply(answer, before, c.defaulted)
 	c.judge(answer)
-	c.learn(answer)
+	c.learn(answer, patched, next)
 	if next != nil {
 		c.advance(answer, patched, next)
 	}

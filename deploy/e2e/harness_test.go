@@ -11,6 +11,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -194,4 +196,27 @@ func write(t *testing.T, name string, content []byte) string {
 	path := filepath.Join(t.TempDir(), name)
 	ok(t, os.WriteFile(path, content, 0o600))
 	return path
+}
+
+// underLoad has clients make a call again and again, a million times at most,
+// until the test ends or stop is called. stop gives the number of calls.
+func underLoad(t *testing.T, clients int, call func()) (stop func() int64) {
+	t.Helper()
+	var running sync.WaitGroup
+	var stopped atomic.Bool
+	var calls atomic.Int64
+	for range clients {
+		running.Go(func() {
+			for !stopped.Load() && t.Context().Err() == nil && calls.Load() < 1_000_000 {
+				call()
+				calls.Add(1)
+			}
+		})
+	}
+	t.Cleanup(running.Wait)
+	return func() int64 {
+		stopped.Store(true)
+		running.Wait()
+		return calls.Load()
+	}
 }

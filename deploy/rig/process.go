@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 // Tool gives the path of a program: from $KUBEBUILDER_ASSETS, from where
@@ -72,6 +74,13 @@ func Run(dir string, env []string, path string, args ...string) (*Process, error
 
 // PID is the process's id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Memory is the process's resident memory now, and at its peak, in MiB. It needs Linux's /proc, and is 0 without.
+func (p *Process) Memory() (now, peak float64) {
+	proc, _ := procfs.NewProc(p.PID())
+	status, _ := proc.NewStatus()
+	return float64(status.VmRSS) / (1 << 20), float64(status.VmHWM) / (1 << 20)
+}
 
 // Log is the output so far.
 func (p *Process) Log() string {

@@ -50,7 +50,7 @@ type Record struct {
 	// Error says, in usher's words, why the review got to no plugin.
 	Error string `json:"error,omitempty"`
 
-	// Calls are in the order in which they began.
+	// Calls are in the plugins' order, with any second round last.
 	Calls     []*Call `json:"calls"`
 	NotCalled []Skip  `json:"notCalled,omitempty"`
 	// Unlisted counts plugins for other resources, on a route too long to list them.
@@ -141,10 +141,9 @@ type Overwrite struct {
 
 // Finish sets Overhead and Result once Duration and all calls are final.
 func (r *Record) Finish(allowed, changed bool) {
-	slices.SortStableFunc(r.Calls, func(a, b *Call) int { return cmp.Compare(a.Start, b.Start) })
 	var waited, until time.Duration
 	denied := false
-	for _, c := range r.Calls {
+	for _, c := range slices.SortedFunc(slices.Values(r.Calls), func(a, b *Call) int { return cmp.Compare(a.Start, b.Start) }) {
 		denied = denied || c.Outcome == Denied && c.Mode == api.Enforce
 		if end := min(c.Start+c.Duration, r.Duration); c.Mode != api.Shadow && end > until {
 			waited, until = waited+end-max(c.Start, until), end

@@ -51,7 +51,7 @@ func (s *Spec) Address() (target *url.URL, socket string) {
 func (s *Spec) Location() string {
 	target, socket := s.Address()
 	if socket != "" {
-		return "unix://" + socket + ":" + target.Path
+		return strings.TrimSuffix("unix://"+socket+":"+target.Path, ":/")
 	}
 	return target.String()
 }

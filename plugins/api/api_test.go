@@ -80,7 +80,7 @@ func TestAddressesByOrigin(t *testing.T) {
 		"http://localhost:80/a":        {all[:2], "http://localhost:80/a"},
 		"http://[::1]:80/a":            {all[:2], "http://[::1]:80/a"},
 		"unix:///run/p.sock:/a":        {all[:1], "unix:///run/p.sock:/a"},
-		"unix:///run/p.sock":           {all[:1], "unix:///run/p.sock:/"},
+		"unix:///run/p.sock":           {all[:1], "unix:///run/p.sock"},
 		"unix://p.sock":                {},
 		"http://example.com/a":         {},
 		"http://127.0.0.1.example.com": {},

@@ -73,12 +73,12 @@ func (m member) whyAlone(facts Facts) string {
 		return "has isolate set"
 	case m.UsesAuthorizer:
 		return "has a condition that uses authorizer, which only the apiserver can evaluate"
-	case len(m.unresolved) > 0:
-		return fmt.Sprintf("names %s, whose resource is not known; with rules in place of kinds it could share", m.unresolved[0])
-	case m.Spec.Type != api.Mutating:
-		return ""
 	case m.Spec.ReinvocationPolicy == regv1.IfNeededReinvocationPolicy:
 		return "is IfNeeded, and the apiserver runs the second round"
+	case len(m.unresolved) > 0:
+		return fmt.Sprintf("names %s, whose resource is not known here; rules name it outright", m.unresolved[0])
+	case m.Spec.Type != api.Mutating:
+		return ""
 	}
 	for _, r := range m.rules {
 		for _, group := range r.APIGroups {
