@@ -34,9 +34,12 @@ type call struct {
 	reply *review.Reply
 	fault *review.Fault
 	// fatal says that the fault refuses the request whatever the failure policy.
-	fatal   bool
-	patch   patch.Patch
-	changes patch.Changes // what the patch did, once applied
+	fatal bool
+	patch patch.Patch
+
+	// Once the patch is applied: what it did, its result, and that with the apiserver's defaults.
+	changes       patch.Changes
+	patched, next []byte
 }
 
 func (x *exchange) newCall(p *routing.Plugin, object []byte, turn decision.Turn) *call {
@@ -213,7 +216,9 @@ func (x *exchange) note(c *call) {
 		r.Outcome = decision.Allowed
 	}
 	if c.fault != nil {
-		r.Cause, r.Detail, r.Message = c.fault.Cause, review.Clip(c.fault.Detail, maxText), c.fault.Quote
+		if r.Cause, r.Detail = c.fault.Cause, review.Clip(c.fault.Detail, maxText); x.explaining() {
+			r.Message = c.fault.Quote
+		}
 	}
 	paths := c.changes.Paths()
 	r.Changed, r.MoreChanged = clipAll(paths, maxPaths), max(len(paths)-maxPaths, 0)

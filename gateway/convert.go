@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -34,6 +35,23 @@ type chunk struct {
 	bytes   int
 }
 
+// shares are the bytes of the reviews that wait for each converter.
+type shares struct {
+	mu    sync.Mutex
+	bytes map[string]int
+}
+
+// add changes a plugin's share, and gives what it is now.
+func (s *shares) add(plugin string, bytes int) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	total := s.bytes[plugin] + bytes
+	if s.bytes[plugin] = total; total == 0 {
+		delete(s.bytes, plugin)
+	}
+	return total
+}
+
 // serveConversion is the path of a ConversionReview: read, decode, split, convert, answer.
 func (x *exchange) serveConversion(ctx context.Context) {
 	body, problem := x.in.read(ctx, x.conversions)
@@ -53,6 +71,13 @@ func (x *exchange) serveConversion(ctx context.Context) {
 		r.Kind = review.Clip(api.GroupVersionKind(conversion.Objects[0].GVK).String(), maxName)
 	}
 	chunks, err := x.split(conversion)
+	if err == nil && len(chunks) > 0 {
+		name := chunks[0].plugin.Name
+		defer x.converting.add(name, -len(body))
+		if x.converting.add(name, len(body)) > MaxConversionBytes {
+			err = fmt.Errorf("plugin %q has more than %d MiB of conversions under way", name, MaxConversionBytes>>20)
+		}
+	}
 	if err != nil {
 		r.Error = review.Clip(err.Error(), maxText)
 	} else {

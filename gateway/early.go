@@ -62,7 +62,7 @@ func (c *chain) mayCallEarly(p *routing.Plugin) bool {
 	return p.Spec.SideEffectFree() && p.Spec.Mode == api.Enforce && !p.Spec.Isolate && c.early[p] == nil
 }
 
-// earlyAnswer gives the plugin's early call if it has the answer that a call in turn would get, or nil.
+// earlyAnswer gives the plugin's early call, applied, if it has the answer that a call in turn would get. Else nil.
 func (c *chain) earlyAnswer(p *routing.Plugin) *call {
 	early := c.early[p]
 	if early == nil {
@@ -88,15 +88,14 @@ func (c *chain) objection(early *call) string {
 	case !c.await(early):
 		return "it had not answered by its turn, and the object has changed since"
 	}
-	switch {
-	case early.dropped():
+	if early.dropped() {
 		return "there was no room or time for it"
-	case unchanged:
-		return ""
-	case early.fault != nil:
-		return "it failed, and the object has changed since"
-	case !patch.Same(then, now, early.patch.Depends()...):
+	}
+	if !unchanged && !patch.Same(then, now, early.patch.Depends()...) {
 		return "what its patch touches has changed since"
+	}
+	if c.apply(early, now, c.defaulted); early.fault != nil && !unchanged {
+		return "it failed, and the object has changed since"
 	}
 	return ""
 }
@@ -113,14 +112,14 @@ func (c *chain) await(early *call) bool {
 	}
 }
 
-// learn updates a mutator's habit with an answer that counted, and what apply made of it.
-func (c *chain) learn(answer *call, patched, next []byte) {
+// learn updates a mutator's habit with an answer that counted.
+func (c *chain) learn(answer *call) {
 	if len(c.candidates) == 1 || c.explaining() {
 		return
 	}
 	disturbs := answer.record.Changed
 	if !c.defaulted { // the first patch also brings in any defaults that the object came without
-		defaults, _ := patch.Diff(patched, next)
+		defaults, _ := patch.Diff(answer.patched, answer.next)
 		disturbs = slices.Concat(disturbs, clipAll(defaults.Paths(), maxPaths))
 	}
 	if c.verdict.Refused() || answer.record.MoreChanged > 0 {

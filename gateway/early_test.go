@@ -58,6 +58,7 @@ func TestWhenAnEarlyAnswerCounts(t *testing.T) {
 		"its path has changed":       {label, plugintest.Label("a", "2"), reads(), "a:changed b:discarded(early) b:changed"},
 		"its array has changed":      {arg, plugintest.Patch(`[{"op":"add","path":"/spec/containers/0/args/-","value":"last"}]`), reads(), "a:changed b:discarded(early) b:changed"},
 		"its from has changed":       {label, plugintest.Patch(`[{"op":"copy","from":"/metadata/labels","path":"/metadata/annotations"}]`), reads(), "a:changed b:discarded(early) b:changed"},
+		"its path's parent has gone": {plugintest.Patch(`[{"op":"remove","path":"/metadata/labels/app"}]`), plugintest.Label("b", "1"), reads("/metadata/labels/b"), "a:changed b:discarded(early) b:changed"},
 		"it no longer matches":       {plugintest.Label("app", "db"), plugintest.Deny("no"), plugintest.Labelled("app", "web"), "a:changed b:discarded(early)"},
 		"a denial waits its turn":    {plugintest.After(20*time.Millisecond, plugintest.Deny("a")), plugintest.Deny("b"), reads(), "a:denied b:discarded(early)"},
 		"a failure, nothing changed": {plugintest.Allow(), plugintest.Raw(500, ""), plugintest.Ignore, "a:allowed b:failed-open(early)"},

@@ -98,8 +98,8 @@ func (x *exchange) refuse(status *metav1.Status) {
 		x.in.httpError(status.Code, status.Message)
 	case envelope.Kind == review.ConversionKind:
 		x.send(envelope.NotConverted(status.Message))
-	case status.Code == http.StatusTooManyRequests && !x.route.Enforces():
-		x.answer(admissionv1.AdmissionResponse{Allowed: true}) // Warn and Shadow never block
+	case x.route != nil && x.route.Entry && !x.route.Enforces():
+		x.in.httpError(status.Code, status.Message) // which the entry ignores, since Warn and Shadow never block
 	default:
 		x.answer(admissionv1.AdmissionResponse{Result: status})
 	}

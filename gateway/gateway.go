@@ -51,6 +51,7 @@ type Gateway struct {
 	log         *slog.Logger
 	admissions  *gate
 	conversions *gate
+	converting  shares
 	habits      *habits
 
 	// Shadow calls outlive their requests, so they have a lifetime and a memory budget of their own.
@@ -65,7 +66,8 @@ func New(routes Routes, plugins *upstream.Pool, observer Observer, log *slog.Log
 	g := &Gateway{
 		routes: routes, plugins: plugins, observer: observer, log: log,
 		admissions:  newGate(MaxAdmissionBytes, largeAdmissionsBytes),
-		conversions: newGate(MaxConversionBytes, MaxConversionBytes),
+		conversions: newGate(MaxConversionBytes, largeConversionsBytes),
+		converting:  shares{bytes: map[string]int{}},
 		habits:      newHabits(),
 		shadowBytes: semaphore.NewWeighted(shadowBytes),
 	}

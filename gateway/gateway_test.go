@@ -193,7 +193,8 @@ func TestLargeReviewsCannotCrowdOutSmallOnes(t *testing.T) {
 	}
 	eventually(t, "the budget is taken", func() bool { return len(r.Calls("a")) == 2 })
 	r.try(r.entry("a"), large).refused(429, "too many reviews")
-	equal(t, r.try(r.entry("warn"), large).Allowed, true)
+	code, _ := r.post(r.entry("warn"), strings.NewReader(large)) // a failed call, and no denial
+	equal(t, code, http.StatusTooManyRequests)
 	r.try(r.entry("a"), reviewOf(barePod)).allowed()
 	close(release)
 	holders.Wait()

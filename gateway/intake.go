@@ -33,6 +33,8 @@ const (
 	// largeAdmissionsBytes holds eight UPDATEs of the largest objects. A review
 	// takes about six times its size while mutators work on it.
 	largeAdmissionsBytes = 48 << 20
+	// largeConversionsBytes leaves room for other converters while one that hangs holds the most that it may.
+	largeConversionsBytes = MaxConversionBytes + 32<<20
 	// maxQueue is how long a review waits for room before it is refused.
 	maxQueue = 250 * time.Millisecond
 )
@@ -104,7 +106,8 @@ func (in *intake) read(ctx context.Context, g *gate) ([]byte, *metav1.Status) {
 	if int64(body.Len()) > g.limit {
 		return nil, tooLarge(g.limit)
 	}
-	in.unread = false
+	budget.Release(weight - int64(body.Len())) // what was held for a review of unknown length
+	weight, in.unread = int64(body.Len()), false
 	return body.Bytes(), nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 
@@ -91,17 +92,17 @@ func (c *chain) turn(ctx context.Context, i int, turn decision.Turn) {
 	if answer == nil {
 		answer = c.newCall(p, before, turn)
 		c.run(ctx, answer)
+		c.apply(answer, before, c.defaulted)
 	}
-	patched, next := c.apply(answer, before, c.defaulted)
 	c.judge(answer)
-	c.learn(answer, patched, next)
-	if next != nil {
-		c.advance(answer, patched, next)
+	c.learn(answer)
+	if answer.next != nil {
+		c.advance(answer)
 	}
 	if p.Spec.ReinvocationPolicy == regv1.IfNeededReinvocationPolicy {
 		c.seen = append(c.seen, p)
 	}
-	answer.object = nil // a long chain need not keep every version
+	answer.object, answer.patched, answer.next = nil, nil, nil // a long chain need not keep every version
 }
 
 func (c *chain) match(ctx context.Context, i int) *match {
@@ -112,41 +113,45 @@ func (c *chain) match(ctx context.Context, i int) *match {
 	return c.matches[i]
 }
 
-// apply applies a call's patch to an object. It gives the result, and the
-// result as the apiserver would pass it on; or nil if there is no patch, or if
-// the patch has now made the call a failed one.
-func (x *exchange) apply(c *call, object []byte, defaulted bool) (patched, next []byte) {
+// apply applies a call's patch to an object, and notes in the call what came of
+// it. defaulted says that the object has been through defaults.Apply.
+func (x *exchange) apply(c *call, object []byte, defaulted bool) {
 	if c.fault != nil || len(c.patch) == 0 {
-		return nil, nil
+		return
 	}
 	patched, err := c.patch.Apply(object)
 	if err != nil {
 		c.fault, c.fatal = review.Faultf(review.Inapplicable, "its patch does not apply: %v", err), true
-		return nil, nil
+		return
 	}
-	changes, err := patch.Diff(object, patched)
-	settle := defaults.Apply
-	if defaulted && !slices.ContainsFunc(changes, func(c patch.Change) bool { return !strings.HasPrefix(c.Path, "/metadata/") }) {
-		settle = defaults.ApplyToMetadata
-	}
-	if err == nil {
-		next, err = settle(x.request.GVK(), patched)
-	}
-	if err != nil || !bytes.HasPrefix(bytes.TrimSpace(patched), []byte("{")) {
-		c.fault, c.fatal = review.Faultf(review.Inapplicable, "its patch leaves an object that is no valid %s", x.record.Kind), true
-		if err != nil {
-			c.fault.Quoting(err.Error())
-		}
-		return nil, nil
+	changes, next, err := x.settle(object, patched, defaulted)
+	if err != nil {
+		c.fault, c.fatal = review.Faultf(review.Inapplicable, "its patch leaves an object that is no valid %s", x.record.Kind).Quoting(err.Error()), true
+		return
 	}
 	if writes := c.plugin.Spec.Writes; writes != nil && len(changes) > 0 {
 		if outside := x.changedOutside(object, patched, writes); len(outside) > 0 {
 			c.fault = review.Faultf(review.Writes, "it changed %s, outside its writes", strings.Join(clipAll(outside, 5), ", "))
-			return nil, nil
+			return
 		}
 	}
-	c.changes = changes
-	return patched, next
+	c.changes, c.patched, c.next = changes, patched, next
+}
+
+// settle gives what a patch has changed, and its result as the apiserver would pass it on.
+func (x *exchange) settle(before, patched []byte, defaulted bool) (changes patch.Changes, next []byte, err error) {
+	if !bytes.HasPrefix(bytes.TrimSpace(patched), []byte("{")) {
+		return nil, nil, errors.New("it is not a JSON object")
+	}
+	if changes, err = patch.Diff(before, patched); err != nil {
+		return nil, nil, err
+	}
+	if defaulted && !slices.ContainsFunc(changes, func(c patch.Change) bool { return !strings.HasPrefix(c.Path, "/metadata/") }) {
+		next, err = defaults.ApplyToMetadata(x.request.GVK(), patched)
+	} else {
+		next, err = defaults.Apply(x.request.GVK(), patched)
+	}
+	return changes, next, err
 }
 
 // changedOutside compares two objects as the apiserver would decode them, so
@@ -165,15 +170,15 @@ func (x *exchange) changedOutside(before, after []byte, allowed []string) []stri
 }
 
 // advance makes a mutator's output the chain's object.
-func (c *chain) advance(by *call, patched, next []byte) {
+func (c *chain) advance(by *call) {
 	if len(by.changes) > 0 {
-		if len(c.seen) > 0 && len(c.changedOutside(c.subject.Object, patched, nil)) > 0 {
+		if len(c.seen) > 0 && len(c.changedOutside(c.subject.Object, by.patched, nil)) > 0 {
 			c.due, c.seen = append(c.due, c.seen...), nil
 		}
 		by.record.Overwrote = overwrites(c.changed, by)
-		c.final, c.changed = patched, append(c.changed, by)
+		c.final, c.changed = by.patched, append(c.changed, by)
 	}
-	c.subject, c.defaulted = c.subject.With(next), true
+	c.subject, c.defaulted = c.subject.With(by.next), true
 	clear(c.matches)
 }
 

@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"encoding/base64"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"strings"
@@ -248,4 +249,13 @@ func TestCompletionLeavesOutSlowPluginsAndOtherVersions(t *testing.T) {
 	a := r.send(r.entry("a")+"?timeout=1s", reviewOf(`{}`, converted...))
 	equal(t, a.Result.Message, `plugin "a": x`)
 	equal(t, a.calls(), "a:denied slow:abandoned(completing)")
+}
+
+func TestADenialWithVeryManyCauses(t *testing.T) {
+	r, status := newRig(t), metav1.Status{Details: new(metav1.StatusDetails)}
+	for i := range 20_000 {
+		status.Details.Causes = append(status.Details.Causes, metav1.StatusCause{Field: fmt.Sprint("env", i), Message: "bad"})
+	}
+	a := r.set(r.Validator("a", denyWith(status))).validate(barePod).refused(400, "env99: bad; and 19900 more causes")
+	equal(t, len(a.Result.Details.Causes), 20_000)
 }

@@ -92,6 +92,7 @@ func eject(cmd *cobra.Command, client *kube.Client, files []*routing.Plugin, ski
 			cmd.Println("\nNothing was changed.")
 			return errNo
 		}
+		return eject(cmd, client, files, skip, true) // plugins may have changed while it asked
 	}
 	if err := plan.Apply(cmd.Context()); err != nil {
 		return fmt.Errorf("%w; it is safe to run this again", err)

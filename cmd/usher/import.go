@@ -8,9 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 	regv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/usher-gateway/usher/gateway/server"
+	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/routing"
 	"github.com/usher-gateway/usher/routing/entries"
 	"github.com/usher-gateway/usher/routing/migrate"
@@ -22,7 +24,7 @@ and the mutators run together at the place of the configuration named usher.
 
 To switch over with no gap:
   1. Save the old configurations:  kubectl get -o yaml %[2]s > native-webhooks.yaml
-  2. Apply these plugins:          kubectl apply -f plugins.yaml
+  2. Create these plugins:         kubectl create -f plugins.yaml
   3. Wait until they are in force: kubectl wait -f plugins.yaml --for=condition=Ready && kubectl wait -f plugins.yaml --for=condition=Healthy
   4. Only then, and at once:       kubectl delete %[2]s
 Between 2 and 4 each webhook is called twice, so its change must be idempotent.
@@ -42,7 +44,14 @@ cluster, and changes nothing. Warnings and the steps to switch over go to
 standard error.`,
 		Example: "  usher import > plugins.yaml",
 		RunE: func(cmd *cobra.Command, names []string) error {
-			configurations, err := readConfigurations(cmd, files, cluster)
+			var configurations []*entries.Configuration
+			var existing []*api.AdmissionPlugin
+			var err error
+			if len(files) > 0 {
+				configurations, err = readConfigurations(cmd, files)
+			} else {
+				configurations, existing, err = readCluster(cmd, cluster)
+			}
 			if err != nil {
 				return err
 			}
@@ -53,7 +62,7 @@ standard error.`,
 			}
 			im, err := migrate.From(cmd.Context(), env, slices.DeleteFunc(configurations, func(c *entries.Configuration) bool {
 				return len(names) > 0 && !slices.Contains(names, c.Name)
-			}))
+			}), existing)
 			if err != nil {
 				return err
 			}
@@ -83,15 +92,21 @@ func printImport(cmd *cobra.Command, im *migrate.Import, env routing.Environment
 	return nil
 }
 
-// readConfigurations passes over other objects in the files, so that a whole chart's output can be given.
-func readConfigurations(cmd *cobra.Command, files filenames, cluster clusterFlags) ([]*entries.Configuration, error) {
-	if len(files) == 0 {
-		client, err := cluster.connect()
-		if err != nil {
-			return nil, err
-		}
-		return client.Configurations(cmd.Context())
+func readCluster(cmd *cobra.Command, cluster clusterFlags) ([]*entries.Configuration, []*api.AdmissionPlugin, error) {
+	client, err := cluster.connect()
+	if err != nil {
+		return nil, nil, err
 	}
+	existing, err := client.List(cmd.Context())
+	if err != nil && !apierrors.IsNotFound(err) { // usher need not be installed yet
+		return nil, nil, err
+	}
+	configurations, err := client.Configurations(cmd.Context())
+	return configurations, existing, err
+}
+
+// readConfigurations passes over other objects in the files, so that a whole chart's output can be given.
+func readConfigurations(cmd *cobra.Command, files filenames) ([]*entries.Configuration, error) {
 	docs, err := files.documents(cmd)
 	errs := []error{err}
 	var configurations []*entries.Configuration

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -48,14 +49,20 @@ type target struct {
 func (t *target) flags(cmd *cobra.Command) {
 	t.clusterFlags.flags(cmd)
 	f := cmd.PersistentFlags()
-	f.StringVar(&t.server, "server", os.Getenv("USHER_SERVER"), "the URL of a gateway's admin port ($USHER_SERVER; with --data-dir, default "+client.DefaultServer+")")
-	f.StringVar(&t.dataDir, "data-dir", os.Getenv("USHER_DATA_DIR"), "take token and CA from this data folder of a gateway without a cluster ($USHER_DATA_DIR)")
+	f.StringVar(&t.server, "server", "", "the URL of a gateway's admin port ($USHER_SERVER; with --data-dir, default "+client.DefaultServer+")")
+	f.StringVar(&t.dataDir, "data-dir", "", "take token and CA from this data folder of a gateway without a cluster ($USHER_DATA_DIR)")
 	f.StringVar(&t.tokenFile, "token-file", "", "a file with the token for --server (default: $USHER_TOKEN, or the data folder's, or the kubeconfig's)")
 	f.StringVar(&t.caFile, "ca-file", "", "the CA of --server (default: the data folder's, or the one that usher publishes in the cluster)")
 	f.StringVar(&t.home, "usher-namespace", server.DefaultNamespace, "where usher publishes its CA")
 }
 
-func (t *target) namesGateway() bool { return t.server != "" || t.dataDir != "" }
+// namesGateway takes in the environment, which a cluster named by a flag overrules.
+func (t *target) namesGateway() bool {
+	if t.kubeconfig+t.context == "" {
+		t.server, t.dataDir = cmp.Or(t.server, os.Getenv("USHER_SERVER")), cmp.Or(t.dataDir, os.Getenv("USHER_DATA_DIR"))
+	}
+	return t.server+t.dataDir+t.tokenFile+t.caFile != ""
+}
 
 // admin connects to a gateway's admin API.
 func (t *target) admin(cmd *cobra.Command) (*client.Client, error) {
@@ -70,6 +77,10 @@ func (t *target) admin(cmd *cobra.Command) (*client.Client, error) {
 		if token, err = os.ReadFile(tokenFile); err != nil {
 			return nil, err
 		}
+	}
+	// A cluster's token goes only to a gateway that the cluster vouches for, unless it is asked for by name.
+	if len(bytes.TrimSpace(token)) == 0 && (tokenFile != "" || caFile != "" && t.kubeconfig+t.context == "") {
+		return nil, errors.New("give a token with --token-file or $USHER_TOKEN, or name the --kubeconfig or --context whose token to send")
 	}
 	if caFile != "" {
 		if ca, err = os.ReadFile(caFile); err != nil {

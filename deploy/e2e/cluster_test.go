@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -83,6 +84,7 @@ func TestTheCRDRefusesWhatASchemaCanTell(t *testing.T) {
 		{"[{group: apps, version: v1, kind: Deployment}]", "[]"}: "give kinds, rules or both",
 		{"rules: []", "rules: [{operations: [PATCH]}]"}:          "spec.rules[0].operations[0]",
 		{"writes: []", "writes: [spec]"}:                         "spec.writes[0]",
+		{"order: 0", "order: 9999999999"}:                        "spec.order",
 		{"order: 0", "timeoutSeconds: 31"}:                       "spec.timeoutSeconds",
 		{"order: 0", "failurPolicy: Ignore"}:                     "unknown field",
 	} {
@@ -102,6 +104,7 @@ func TestABadPluginDisturbsNoOther(t *testing.T) {
 		s.Validator("no-cel-ignored", plugintest.Deny("never asked"), only("ignored"), when("nope("), plugintest.Ignore),
 		// usher's CEL has includes, and that of an apiserver before 1.37 does not.
 		s.Validator("new-cel", plugintest.Allow(), only("new-cel"), when("[1].includes(1)", "!('spared' in object.metadata.labels)")),
+		s.Validator("huge", plugintest.Allow(), only("huge"), when(slices.Repeat([]string{strings.Repeat(" ", 20_000) + "true"}, 64)...)),
 		s.Mutator("bad-rule", plugintest.Allow(), only("bad-rule"), func(s *api.Spec) { s.Operations = []regv1.OperationType{"*", "DELETE"} }),
 		s.Mutator("bad-selector", plugintest.Allow(), only("bad-selector"), func(s *api.Spec) { s.ObjectSelector.MatchLabels["not a key"] = "x" }),
 		plugintest.Plugin("filed", api.Validating, s.Handle("resource", plugintest.Allow())),
@@ -109,7 +112,7 @@ func TestABadPluginDisturbsNoOther(t *testing.T) {
 	} {
 		c.put(p)
 	}
-	for name, want := range map[string]string{"no-cel": "Syntax error", "new-cel": "includes", "bad-rule": "spec.operations", "bad-selector": "not a key"} {
+	for name, want := range map[string]string{"no-cel": "Syntax error", "huge": "4096", "new-cel": "includes", "bad-rule": "spec.operations", "bad-selector": "not a key"} {
 		contains(t, c.awaitCondition(name, api.Ready, "Invalid"), want)
 	}
 	c.awaitCondition("filed", api.Ready, "Overridden")

@@ -139,6 +139,7 @@ func TestRegistrationWithAServiceAccount(t *testing.T) {
 	manifest := toYAML(t, pod("web", nil))
 	as(token, "POST", "/v1/explain?namespace=kube-public", manifest).expect(t, 403, "pods")
 	as(token, "POST", "/v1/explain?as=admin", manifest).expect(t, 400)
+	as(token, "POST", "/v1/explain?resource=pods", "{apiVersion: v1, kind: Secret}").expect(t, 400)
 	s.Drain()
 	kubeconfig, err := c.KubeconfigFor(token)
 	ok(t, err)

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"net"
@@ -41,9 +42,9 @@ const (
 	MaxPlugins       = 2000
 	// Each client address may make RequestsPerSecond requests, and twice that in a burst.
 	RequestsPerSecond = 200
-	// maxBusy requests with a body are worked on at once. Others wait for maxWait.
-	maxBusy = 8
-	maxWait = 5 * time.Second
+	// maxParsing bodies are parsed at once, since YAML can take a hundred times its size. Others wait for maxWait.
+	maxParsing = 2
+	maxWait    = 5 * time.Second
 	// requestTimeout covers a check of three calls that each take the longest timeout.
 	requestTimeout = 100 * time.Second
 )
@@ -91,7 +92,7 @@ type Config struct {
 type server struct {
 	Config
 	limiters *lru.Cache // by client address
-	busy     chan struct{}
+	parsing  chan struct{}
 }
 
 // request is one authenticated call.
@@ -107,7 +108,7 @@ type endpoint func(*request) (int, any, error)
 
 // New returns the handler of the admin port.
 func New(config Config) http.Handler {
-	s := &server{Config: config, limiters: lru.New(1024), busy: make(chan struct{}, maxBusy)}
+	s := &server{Config: config, limiters: lru.New(1024), parsing: make(chan struct{}, maxParsing)}
 	router := mux.NewRouter().SkipClean(true)
 	for path, methods := range map[string]map[string]endpoint{
 		"/v1/plugins":        {http.MethodGet: s.listPlugins},
@@ -195,20 +196,25 @@ func (r *request) may(verb, subresource, name string) error {
 	return r.caller.May(r.Context(), authorizationv1.ResourceAttributes{Group: api.Group, Resource: api.Resource, Subresource: subresource, Verb: verb, Name: name})
 }
 
-// documents waits for room to work in, which the caller must give back, and parses the body.
-func (s *server) documents(r *request, limit int64) (docs []manifest.Document, done func(), err error) {
-	select {
-	case s.busy <- struct{}{}:
-	case <-time.After(maxWait):
-		return nil, func() {}, apierrors.NewTooManyRequests("too many registrations and explanations are under way", 1)
-	}
-	docs, err = manifest.Read("body", http.MaxBytesReader(nil, r.Body, limit))
+// documents reads the body, and parses it once there is room.
+func (s *server) documents(r *request, limit int64) ([]manifest.Document, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, limit))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		err = apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the limit for this body is %d MiB", limit>>20))
+		return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the limit for this body is %d MiB", limit>>20))
 	} else if err != nil {
-		err = apierrors.NewBadRequest(err.Error())
+		return nil, apierrors.NewBadRequest(err.Error())
 	}
-	return docs, func() { <-s.busy }, err
+	select {
+	case s.parsing <- struct{}{}:
+		defer func() { <-s.parsing }()
+	case <-time.After(maxWait):
+		return nil, apierrors.NewTooManyRequests("too many bodies are being parsed", 1)
+	}
+	docs, err := manifest.Parse("body", body)
+	if err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	return docs, nil
 }
 
 // status gives an error as the Kubernetes API would.

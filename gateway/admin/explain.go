@@ -38,14 +38,14 @@ func (s *server) explain(r *request) (int, any, error) {
 		Operation: admissionv1.Operation(strings.ToUpper(query.Get("operation"))),
 		Namespace: query.Get("namespace"), Resource: query.Get("resource"), User: r.user,
 	}
-	if query.Has("as") || query.Has("asGroup") {
-		if s.Origin == api.FromCluster {
-			return 0, nil, apierrors.NewBadRequest("in a cluster the review carries your own identity, so as and asGroup cannot be used")
-		}
+	impersonates := query.Has("as") || query.Has("asGroup")
+	if s.Origin == api.FromCluster && (impersonates || options.Resource != "") {
+		return 0, nil, apierrors.NewBadRequest("in a cluster the review has your own identity and the kind's own resource, so as, asGroup and resource cannot be used")
+	}
+	if impersonates {
 		options.User = authenticationv1.UserInfo{Username: query.Get("as"), Groups: query["asGroup"]}
 	}
-	docs, done, err := s.documents(r, MaxManifestBytes)
-	defer done()
+	docs, err := s.documents(r, MaxManifestBytes)
 	if err != nil {
 		return 0, nil, err
 	}

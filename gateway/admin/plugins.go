@@ -37,8 +37,7 @@ func (s *server) putPlugin(r *request) (int, any, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	docs, done, err := s.documents(r, MaxPluginBytes)
-	defer done()
+	docs, err := s.documents(r, MaxPluginBytes)
 	if err != nil {
 		return 0, nil, err
 	}

@@ -84,7 +84,7 @@ func (t *trial) blame(fault *review.Fault) {
 	switch fault.Cause {
 	case review.BadPath:
 		fix = "; correct the path in its clientConfig"
-	case review.HTTPStatus, review.Timeout, review.Unreachable:
+	case review.HTTPStatus, review.Timeout, review.Unreachable, review.HungUp:
 		proof, fix = actual, mustAnswer
 	case review.Declined:
 		proof = actual

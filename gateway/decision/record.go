@@ -2,8 +2,8 @@
 // and why, who changed which field, and how long each took. Traces, metrics,
 // logs, the console and explain all derive from it.
 //
-// A record holds paths, never values. Its only free text is what plugins told
-// the user, and that is left out for Secrets and tokens.
+// A record holds paths, never values. Its only free text is the denials and
+// warnings that plugins wrote for the user, and those are left out for Secrets and tokens.
 package decision
 
 import (

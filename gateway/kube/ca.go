@@ -136,14 +136,19 @@ func bundle(data map[string][]byte) []byte {
 	return slices.Concat(data[currentCert], data[nextCert], data[previous])
 }
 
+// restore puts a deleted Secret back. Every replica still has its CA.
+func (ca *CA) restore(ctx context.Context) error {
+	if ca.cached() != nil {
+		return nil
+	}
+	_, err := ca.store(ctx, ca.state.Load().secret.Data)
+	return ignore(err, apierrors.IsAlreadyExists)
+}
+
 // advance takes the next step of a rotation, if one is due. The leader calls it
 // with the bundle that it has published everywhere, and since when.
 func (ca *CA) advance(ctx context.Context, published []byte, since time.Time) error {
 	state := ca.state.Load()
-	if ca.cached() == nil { // deleted: every replica still has it, so it is put back
-		_, err := ca.store(ctx, state.secret.Data)
-		return ignore(err, apierrors.IsAlreadyExists)
-	}
 	secret := state.secret.DeepCopy()
 	data := secret.Data
 	_, asked := secret.Annotations[RotateAnnotation]

@@ -8,6 +8,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"time"
 
 	regv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -24,8 +26,11 @@ import (
 	"github.com/usher-gateway/usher/plugins/api"
 )
 
-// fieldManager is the name that usher writes under.
-const fieldManager = "usher"
+const (
+	// fieldManager is the name that usher writes under.
+	fieldManager     = "usher"
+	discoveryTimeout = 5 * time.Second
+)
 
 // Client reaches the apiserver with one identity.
 type Client struct {
@@ -73,7 +78,13 @@ func (c *Client) crds() dynamic.ResourceInterface {
 
 // Catalog gives the cluster's resources. With an error it may still give some.
 func (c *Client) Catalog() (sample.Catalog, error) {
-	_, lists, err := c.typed.Discovery().ServerGroupsAndResources()
+	config := rest.CopyConfig(c.config)
+	config.Timeout = discoveryTimeout
+	client, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	_, lists, err := client.ServerGroupsAndResources()
 	var catalog sample.Catalog
 	for _, list := range lists {
 		for _, r := range list.APIResources {
@@ -127,7 +138,7 @@ func list[T any](ctx context.Context, resource dynamic.ResourceInterface) ([]*T,
 	}
 	all := make([]*T, len(found.Items))
 	for i := range found.Items {
-		if all[i], err = decode[T](&found.Items[i], nil); err != nil {
+		if all[i], err = decode[T](&found.Items[i], nil); all[i] == nil { // one that decodes in part must not hide the others
 			return nil, fmt.Errorf("%s: %w", found.Items[i].GetName(), err)
 		}
 	}

@@ -31,29 +31,38 @@ func convertsAt(c *crd, origin string) bool {
 	return entries.Origin(regv1.WebhookClientConfig{URL: config.URL, Service: (*regv1.ServiceReference)(config.Service)}) == origin
 }
 
-// syncCRDs keeps the caBundle of those CRDs current. For an undo, it takes back those that were ejected.
-func (l *leader) syncCRDs(ctx context.Context, address regv1.WebhookClientConfig, undo bool) error {
+// syncCRDs keeps the caBundle of those CRDs current, and takes back those that were ejected.
+func (l *leader) syncCRDs(ctx context.Context, address regv1.WebhookClientConfig) error {
+	origin := entries.Origin(address)
 	var errs []error
 	for _, c := range l.crd.all() {
 		var webhook *apiextensionsv1.WebhookConversion
-		if saved := c.Annotations[ejectedConversion]; undo && saved != "" {
-			if err := json.Unmarshal([]byte(saved), &webhook); err != nil || webhook == nil || webhook.ClientConfig == nil {
+		switch saved := c.Annotations[ejectedConversion]; {
+		case saved != "":
+			if err := l.notEjected(ctx); err != nil {
+				return err
+			}
+			if json.Unmarshal([]byte(saved), &webhook) != nil || webhook == nil || webhook.ClientConfig == nil {
 				errs = append(errs, fmt.Errorf("the CRD %s has a damaged annotation %s", c.Name, ejectedConversion))
 				continue
 			}
-		} else if convertsAt(c, entries.Origin(address)) && !bytes.Equal(c.Spec.Conversion.Webhook.ClientConfig.CABundle, address.CABundle) {
-			webhook = c.Spec.Conversion.Webhook.DeepCopy()
-		} else {
+		case !convertsAt(c, origin):
 			continue
+		case bytes.Equal(c.Spec.Conversion.Webhook.ClientConfig.CABundle, address.CABundle) && c.Annotations[entries.GatewayAnnotation] == origin:
+			continue
+		default:
+			webhook = c.Spec.Conversion.Webhook.DeepCopy()
 		}
 		webhook.ClientConfig.CABundle = address.CABundle
-		errs = append(errs, ignore(l.setConversion(ctx, c, webhook, nil), apierrors.IsNotFound))
+		// By its annotation eject knows the CRD, even if usher's configurations are gone.
+		err := l.setConversion(ctx, c, webhook, map[string]any{ejectedConversion: nil, entries.GatewayAnnotation: origin})
+		errs = append(errs, ignore(err, apierrors.IsNotFound))
 	}
 	return errors.Join(errs...)
 }
 
-// setConversion replaces a CRD's conversion webhook and what is saved of the one before, unless the CRD has changed.
-func (c *Client) setConversion(ctx context.Context, of *crd, webhook *apiextensionsv1.WebhookConversion, saved *string) error {
+// setConversion replaces a CRD's conversion webhook and some annotations, unless the CRD has changed.
+func (c *Client) setConversion(ctx context.Context, of *crd, webhook *apiextensionsv1.WebhookConversion, annotations map[string]any) error {
 	type object = map[string]any
 	config := webhook.ClientConfig
 	var service any // in a merge patch, null takes out what the other kind of address leaves behind
@@ -61,7 +70,7 @@ func (c *Client) setConversion(ctx context.Context, of *crd, webhook *apiextensi
 		service = object{"namespace": s.Namespace, "name": s.Name, "path": s.Path, "port": s.Port}
 	}
 	patch, err := json.Marshal(object{
-		"metadata": object{"resourceVersion": of.ResourceVersion, "annotations": object{ejectedConversion: saved}},
+		"metadata": object{"resourceVersion": of.ResourceVersion, "annotations": annotations},
 		"spec": object{"conversion": object{"webhook": object{
 			"conversionReviewVersions": webhook.ConversionReviewVersions,
 			"clientConfig":             object{"url": config.URL, "service": service, "caBundle": config.CABundle},

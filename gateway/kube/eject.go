@@ -65,9 +65,16 @@ func (c *Client) PlanEjection(ctx context.Context, files []*routing.Plugin, skip
 	if err != nil {
 		return nil, err
 	}
-	table, err := c.table(ctx, files)
-	if err != nil {
-		return nil, err
+	objects, err := c.List(ctx)
+	// Without the CRD there are no plugins, which is right only if no entry names one.
+	if err != nil && (!apierrors.IsNotFound(err) || slices.ContainsFunc(members(own), routing.Member.InCluster)) {
+		return nil, fmt.Errorf("read the AdmissionPlugins: %w", err)
+	}
+	table := merge(objects, files)
+	for _, name := range skip {
+		if table.Plugin(name) == nil && !slices.ContainsFunc(members(own), func(m routing.Member) bool { return m.Name == name }) {
+			return nil, fmt.Errorf("there is no plugin %q to skip", name)
+		}
 	}
 	e := &Ejection{client: c, Converters: map[string]*routing.Plugin{}}
 	if e.crds, err = list[crd](ctx, c.crds()); err != nil {
@@ -80,8 +87,11 @@ func (c *Client) PlanEjection(ctx context.Context, files []*routing.Plugin, skip
 		}
 	}
 	e.Problems = e.planConversions(table, origin, skip)
-	if !isEjected(marker) {
-		e.Problems = slices.Concat(e.Problems, missing(own, table, skip), e.planAdmission(table, origin, skip))
+	if isEjected(marker) { // whoever ejected it has accepted them
+		e.Notes, e.Problems = append(e.Notes, e.Problems...), nil
+	} else {
+		e.Problems = slices.Concat(e.Problems, missing(members(own), table, skip), e.planAdmission(table, origin, skip))
+		e.Notes = append(e.Notes, "natively, plugins also see usher's namespace and the Leases of kube-system, and get no client certificate of usher's")
 	}
 	if len(e.Problems) > 0 {
 		return e, nil
@@ -89,34 +99,34 @@ func (c *Client) PlanEjection(ctx context.Context, files []*routing.Plugin, skip
 	return e, e.writeNative(ctx, metav1.DryRunAll)
 }
 
-// table reads the cluster's plugins, and lets those from files win.
-func (c *Client) table(ctx context.Context, files []*routing.Plugin) (*routing.Table, error) {
-	objects, err := c.List(ctx)
-	if ignore(err, apierrors.IsNotFound) != nil {
-		return nil, err
-	}
+// merge lets the plugins from files win, as the gateway does.
+func merge(objects []*api.AdmissionPlugin, files []*routing.Plugin) *routing.Table {
 	plugins, compiler := slices.Clone(files), routing.NewCompiler(true)
 	for _, object := range objects {
 		if !slices.ContainsFunc(files, func(p *routing.Plugin) bool { return p.Name == object.Name }) {
 			plugins = append(plugins, compiler.Compile(object, api.FromCluster))
 		}
 	}
-	return routing.NewTable(routing.Environment{}, plugins), nil
+	return routing.NewTable(routing.Environment{}, plugins)
 }
 
-// missing finds the plugins from files that usher's entries name and that were not given.
-func missing(own []*entries.Configuration, table *routing.Table, skip []string) []string {
-	var problems []string
+// members are the plugins that usher's entries name.
+func members(own []*entries.Configuration) (all []routing.Member) {
 	for _, configuration := range own {
-		typ := entries.TypeOf(configuration)
 		for _, w := range configuration.Webhooks {
 			target, _ := (&api.Spec{ClientConfig: w.ClientConfig}).Address()
-			members, _ := routing.ParsePath(typ, target.Path)
-			for _, m := range members {
-				if p := table.Plugin(m.Name); !m.InCluster() && (p == nil || p.Origin != api.FromFile) && !slices.Contains(skip, m.Name) {
-					problems = append(problems, fmt.Sprintf("plugin %q comes from usher's config files; give them with --config", m.Name))
-				}
-			}
+			named, _ := routing.ParsePath(entries.TypeOf(configuration), target.Path)
+			all = append(all, named...)
+		}
+	}
+	return all
+}
+
+// missing finds the plugins from files that were not given.
+func missing(named []routing.Member, table *routing.Table, skip []string) (problems []string) {
+	for _, m := range named {
+		if p := table.Plugin(m.Name); !m.InCluster() && (p == nil || p.Origin != api.FromFile) && !slices.Contains(skip, m.Name) {
+			problems = append(problems, fmt.Sprintf("plugin %q comes from usher's config files; give them with --config", m.Name))
 		}
 	}
 	return problems
@@ -154,6 +164,11 @@ func uncallable(p *routing.Plugin) string {
 	if !strings.HasPrefix(p.Location, "https://") {
 		return fmt.Sprintf("plugin %q is at %s, and the apiserver calls only https", p.Name, p.Location)
 	}
+	target, _ := p.Spec.Address()
+	if host := target.Hostname(); p.Spec.ClientConfig.Service == nil && p.Object.Annotations[entries.SourceAnnotation] == "" &&
+		(strings.HasSuffix(host, ".svc") || strings.HasSuffix(host, ".svc.cluster.local")) {
+		return fmt.Sprintf("plugin %q is at %s, and the apiserver has no cluster DNS; give it as a service", p.Name, p.Location)
+	}
 	return ""
 }
 
@@ -170,7 +185,7 @@ func nativeName(p *routing.Plugin, in *entries.Configuration) string {
 // planConversions finds, for each CRD that converts through usher, the one plugin that does all its conversions.
 func (e *Ejection) planConversions(table *routing.Table, origin string, skip []string) (problems []string) {
 	for _, c := range e.crds {
-		if !convertsAt(c, origin) {
+		if !convertsAt(c, cmp.Or(c.Annotations[entries.GatewayAnnotation], origin)) {
 			continue
 		}
 		var converters []*routing.Plugin
@@ -242,7 +257,7 @@ func (c *Client) convertDirectly(ctx context.Context, name string, p *routing.Pl
 	return c.setConversion(ctx, live, &apiextensionsv1.WebhookConversion{
 		ConversionReviewVersions: p.Spec.ConversionReviewVersions,
 		ClientConfig:             &apiextensionsv1.WebhookClientConfig{URL: config.URL, Service: (*apiextensionsv1.ServiceReference)(config.Service), CABundle: config.CABundle},
-	}, new(cmp.Or(live.Annotations[ejectedConversion], string(saved))))
+	}, map[string]any{ejectedConversion: cmp.Or(live.Annotations[ejectedConversion], string(saved))})
 }
 
 // Undo asks usher to take over again, and reports whether it was ejected. The

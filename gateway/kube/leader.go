@@ -33,7 +33,9 @@ const (
 	leaseDuration = 10 * time.Second
 	// recheckEvery is how often the leader looks, with no event, at what it cannot watch.
 	recheckEvery = time.Second
-	writeTimeout = 10 * time.Second
+	// reachableAfter is how long a replica that serves takes to be in its Service, at the most.
+	reachableAfter = 5 * time.Second
+	writeTimeout   = 10 * time.Second
 )
 
 var admissionTypes = [...]api.Type{api.Mutating, api.Validating}
@@ -64,6 +66,7 @@ type leader struct {
 	repairs  repairs
 	reporter *reporter
 
+	shared         []byte // the bundle in the ConfigMap
 	published      []byte // the bundle that all who call usher have
 	publishedSince time.Time
 }
@@ -71,15 +74,17 @@ type leader struct {
 // Campaign stands for leader, again and again, until ctx ends.
 func (r *Replica) Campaign(ctx context.Context, duties Duties) error {
 	host, _ := os.Hostname()
+	r.campaigned = time.Now()
 	var term sync.Mutex // the elector does not wait for a term that it has ended
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: r.namespace, Name: LeaseName},
+		Client:     r.typed.CoordinationV1(),
+		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()[:8]},
+	}
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: &resourcelock.LeaseLock{
-			LeaseMeta:  metav1.ObjectMeta{Namespace: r.namespace, Name: LeaseName},
-			Client:     r.typed.CoordinationV1(),
-			LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()[:8]},
-		},
+		Lock:          lock,
 		LeaseDuration: leaseDuration, RenewDeadline: leaseDuration * 7 / 10, RetryPeriod: time.Second,
-		ReleaseOnCancel: true,
+		// Not ReleaseOnCancel: with it, a term outlasts its Lease while a release is being tried.
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStoppedLeading: func() {},
 			OnStartedLeading: func(ctx context.Context) {
@@ -98,13 +103,27 @@ func (r *Replica) Campaign(ctx context.Context, duties Duties) error {
 		}
 		term.Lock()
 		defer term.Unlock()
+		r.release(context.WithoutCancel(ctx), lock)
 	})
 	return nil
+}
+
+// release lets another replica lead at once. If it fails, that one waits out the Lease.
+func (r *Replica) release(ctx context.Context, lock resourcelock.Interface) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	if record, _, err := lock.Get(ctx); err == nil && record.HolderIdentity == lock.Identity() {
+		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
+		if err := lock.Update(ctx, *record); err != nil {
+			r.log.Warn("cannot release the Lease", "error", err)
+		}
+	}
 }
 
 func (r *Replica) lead(ctx context.Context, duties Duties) {
 	r.log.Info("leading")
 	r.leading.Store(true)
+	r.writesFailing.Store(true) // until the first reconciliation
 	defer r.leading.Store(false)
 	defer r.writesFailing.Store(false)
 	var running sync.WaitGroup
@@ -171,30 +190,62 @@ func (l *leader) run(ctx context.Context) {
 func (l *leader) reconcile(ctx context.Context, table *routing.Table) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
+	var caErr error
+	if l.CA != nil {
+		caErr = l.CA.restore(ctx)
+	}
+	// An undo waits until a replica that has just started is in its Service.
 	marker := l.marker.get(EjectedName)
-	if isEjected(marker) {
+	if isEjected(marker) || marker != nil && time.Since(l.campaigned) < reachableAfter {
 		l.reporter.report(outcome{table: table, ejected: true})
-		return l.stayOut(ctx)
+		return errors.Join(caErr, l.stayOut(ctx))
 	}
 	address := *l.Address.DeepCopy()
 	address.CABundle = l.Bundle()
 	result := l.register(ctx, table, address)
 	l.reporter.report(result)
-	if err := errors.Join(result.err[api.Mutating], result.err[api.Validating], l.syncCRDs(ctx, address, marker != nil)); err != nil {
-		return ignore(err, func(err error) bool { return errors.Is(err, errEjected) })
+	err := errors.Join(result.err[api.Mutating], result.err[api.Validating])
+	if err == nil && marker != nil {
+		err = l.finishUndo(ctx)
 	}
-	if marker != nil { // an undo: usher's entries are back, so the native ones can go
-		return l.deleteConfigurations(ctx, EjectedName)
+	if err == nil {
+		err = l.publishBundle(ctx, address)
 	}
-	if !bytes.Equal(l.published, address.CABundle) {
+	return errors.Join(caErr, ignore(err, func(err error) bool { return errors.Is(err, errEjected) }))
+}
+
+// finishUndo removes the native entries, now that usher's own are back.
+func (l *leader) finishUndo(ctx context.Context) error {
+	if err := l.notEjected(ctx); err != nil {
+		return err
+	}
+	return l.deleteConfigurations(ctx, EjectedName)
+}
+
+// notEjected looks past the cache before a write. It gives errEjected if usher is to stay out.
+func (l *leader) notEjected(ctx context.Context) error {
+	marker, err := l.configuration(ctx, api.Validating, EjectedName)
+	if isEjected(marker) {
+		return errEjected
+	}
+	return err
+}
+
+// publishBundle gives the bundle to the CRDs and to the admin API's clients, as
+// the entries have it already. Once all have it, a rotation can go on.
+func (l *leader) publishBundle(ctx context.Context, address regv1.WebhookClientConfig) error {
+	if !bytes.Equal(l.shared, address.CABundle) {
 		public := applycorev1.ConfigMap(CAName, l.namespace).WithData(map[string]string{bundleKey: string(address.CABundle)})
 		if _, err := l.typed.CoreV1().ConfigMaps(l.namespace).Apply(ctx, public, metav1.ApplyOptions{FieldManager: fieldManager, Force: true}); err != nil {
 			return fmt.Errorf("publish the CA: %w", err)
 		}
-		l.published, l.publishedSince = address.CABundle, time.Now()
+		l.shared = address.CABundle
 	}
-	if l.CA == nil {
-		return nil
+	if err := l.syncCRDs(ctx, address); err != nil || l.CA == nil {
+		return err
+	}
+	if !bytes.Equal(l.published, address.CABundle) {
+		l.published, l.publishedSince = address.CABundle, time.Now()
 	}
 	return l.CA.advance(ctx, l.published, l.publishedSince)
 }
@@ -205,7 +256,7 @@ func (l *leader) stayOut(ctx context.Context) error {
 	if l.own[api.Mutating].get(entries.Name) == nil && l.own[api.Validating].get(entries.Name) == nil {
 		return nil
 	}
-	if marker, err := l.configuration(ctx, api.Validating, EjectedName); err != nil || !isEjected(marker) {
+	if err := l.notEjected(ctx); !errors.Is(err, errEjected) {
 		return err
 	}
 	return l.deleteConfigurations(ctx, entries.Name)

@@ -143,10 +143,8 @@ func (l *leader) sync(ctx context.Context, typ api.Type, want *entries.Configura
 	if err != nil || satisfies(live, want) {
 		return err
 	}
-	if marker, err := l.configuration(ctx, api.Validating, EjectedName); err != nil {
+	if err := l.notEjected(ctx); err != nil {
 		return err
-	} else if isEjected(marker) {
-		return errEjected
 	}
 	if live != nil && live.Annotations[digestAnnotation] == want.Annotations[digestAnnotation] && !l.repairs.allow() {
 		return fmt.Errorf("another writer keeps changing the %s %s", want.Kind, want.Name)

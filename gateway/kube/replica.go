@@ -40,6 +40,7 @@ type Replica struct {
 	// statusDue is sent when a plugin's resource has changed in any way.
 	statusDue signal
 
+	campaigned             time.Time
 	leading, writesFailing atomic.Bool
 
 	catalogMu sync.Mutex
@@ -95,6 +96,11 @@ func (r *Replica) publish(last map[string]*routing.Plugin) map[string]*routing.P
 			p = r.Compiler.Compile(object, api.FromCluster)
 		}
 		next[p.Name] = p
+	}
+	for name := range last {
+		if next[name] == nil {
+			r.log.Warn("a plugin was deleted, and is no longer enforced", "plugin", name)
+		}
 	}
 	if !maps.Equal(last, next) {
 		r.Registry.Set(api.FromCluster, slices.Collect(maps.Values(next)))

@@ -84,7 +84,11 @@ func (r *reporter) update(ctx context.Context, object *api.AdmissionPlugin, o *o
 		conditions = append(conditions, o.ready(p, entry))
 	}
 	if fault, known := r.health(p); known && p.Origin == api.FromCluster {
-		conditions = append(conditions, Healthy(fault))
+		healthy := Healthy(fault)
+		if old := meta.FindStatusCondition(object.Status.Conditions, api.Healthy); !isNew && old != nil && old.Reason == healthy.Reason {
+			healthy.Message = old.Message // an error's text can differ each time, by a port or the clock
+		}
+		conditions = append(conditions, healthy)
 	}
 	next, changed := *object, false
 	next.Status.Conditions = slices.Clone(object.Status.Conditions)

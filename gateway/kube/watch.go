@@ -75,8 +75,7 @@ func follow[T any](ctx context.Context, group *sync.WaitGroup, resource dynamic.
 	return w
 }
 
-// typed keeps an object that decodes only in part: its validation then fails,
-// whereas leaving it out would make it look deleted.
+// typed keeps an object that decodes only in part, since leaving it out would make it look deleted.
 func typed[T any](object any, drop [][]string) any {
 	u, ok := object.(*unstructured.Unstructured)
 	if !ok {

@@ -13,6 +13,7 @@ type Cause string
 const (
 	Unreachable  Cause = "unreachable"
 	Certificate  Cause = "certificate"
+	HungUp       Cause = "hung_up"
 	Timeout      Cause = "timeout"
 	CircuitOpen  Cause = "circuit_open"
 	HTTPStatus   Cause = "http_status"

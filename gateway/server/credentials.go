@@ -39,6 +39,9 @@ func loadCredentials(config *Config, log *slog.Logger) (c credentials, err error
 			return c, fmt.Errorf("--plugin-cert: %w", err)
 		}
 		c.towardPlugins = pair.Get
+		if config.ClientCA == "" {
+			log.Warn("without --client-ca, whoever reaches the webhook port reaches the plugins with usher's client certificate")
+		}
 	}
 	if config.TLSCert == "" {
 		return c, nil

@@ -213,6 +213,9 @@ func TestNoValueReachesLogsMetricsRecordsOrTraces(t *testing.T) {
 		`usher_plugin_calls_total{cause="http_status",mode="Enforce",outcome="failed-open",plugin="b"} 2`, `usher_reviews_total{phase="Validating",result="denied"} 2`,
 		`usher_plugin_call_duration_seconds_count{plugin="a"} 2`, "usher_review_overhead_seconds_bucket", "usher_table_age_seconds",
 		`usher_plugin_breaker_open{plugin="b"} 0`, `usher_certificate_expiry_timestamp_seconds{certificate="ca"}`)
+	if failures := g.admin("GET", "/v1/decisions?phase=Mutating", "").expect(200, "ConfigMap"); strings.Contains(failures.body, "s3cret") {
+		t.Errorf("the records of failures leak: %s", failures.body)
+	}
 	secrets := g.admin("GET", "/v1/decisions?q=secret", "").expect(200, "/metadata/annotations")
 	g.stop(0)
 	for name, text := range map[string]string{"log": g.log.String(), "metrics": metrics.body, "records of Secrets": secrets.body, "traces": spans.String()} {

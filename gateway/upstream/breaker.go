@@ -18,7 +18,9 @@ const (
 
 // breaker keeps a dead or hung plugin from costing every request its timeout.
 // Users' calls only raise suspicion. It opens when a probe of usher's own,
-// given the plugin's full timeout, gets no answer either; any answer closes it.
+// given the plugin's full timeout, gets no answer either. Any answer closes it:
+// to a probe, or to the dry run of a request that it turned away, for a plugin
+// that hangs on made-up objects only.
 type breaker struct {
 	ctx     context.Context //nolint:containedctx // the lifetime of the probes
 	stop    context.CancelFunc
@@ -27,6 +29,7 @@ type breaker struct {
 	mu       sync.Mutex
 	failures int
 	probing  bool
+	trying   bool
 	opened   *review.Fault
 	// probe is of a kind that the plugin has answered before, where there is
 	// one, so that a user cannot choose a kind on which it hangs.
@@ -68,6 +71,28 @@ func (b *breaker) failed(probe func() [][]byte, send func(context.Context, [][]b
 	b.probing = true
 	body := b.probe
 	b.probers.Go(func() { b.watch(func(ctx context.Context) *review.Fault { return send(ctx, body) }) })
+}
+
+// try sends a dry run in the background, unless one is under way.
+func (b *breaker) try(send func(context.Context) *review.Fault) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.trying {
+		return
+	}
+	b.trying = true
+	b.probers.Go(func() {
+		if send(b.ctx) == nil {
+			b.probed(nil)
+		}
+		select {
+		case <-b.ctx.Done():
+		case <-time.After(probeEvery):
+		}
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.trying = false
+	})
 }
 
 // watch probes until something is answered.

@@ -47,8 +47,8 @@ type post struct {
 	priority Priority
 	// repeatable says that the plugin may process the review twice.
 	repeatable bool
-	// probe makes a review like this one that holds nothing of a user's.
-	probe func() [][]byte
+	// probe makes a review like this one that holds nothing of a user's, and dryRun one that has no effect.
+	probe, dryRun func() [][]byte
 }
 
 // client is the way to one plugin.
@@ -109,7 +109,15 @@ func tlsConfig(spec *api.Spec, config Config) *tls.Config {
 
 // call posts a review if the breaker is closed and there is room.
 func (c *client) call(ctx context.Context, p *post) ([]byte, int, *review.Fault) {
+	plugin := p.plugin // probes outlive the call, and must not keep its review alive
+	ask := func(ctx context.Context, body [][]byte) *review.Fault {
+		if _, _, fault := c.post(ctx, &post{plugin: plugin, body: body}); silent(fault) || fault != nil && fault.Cause == review.Deadline {
+			return fault
+		}
+		return nil
+	}
 	if cause := c.breaker.cause(); cause != nil {
+		c.breaker.try(func(ctx context.Context) *review.Fault { return ask(ctx, p.dryRun()) })
 		return nil, 0, review.Faultf(review.CircuitOpen, "its circuit breaker is open: %s", cause.Detail)
 	}
 	if fault := c.enter(ctx, p.priority); fault != nil {
@@ -119,24 +127,18 @@ func (c *client) call(ctx context.Context, p *post) ([]byte, int, *review.Fault)
 	c.rebalance()
 
 	reply, retries, fault := c.post(ctx, p)
-	switch {
-	case answered(fault):
+	if silent(fault) {
+		c.breaker.failed(p.probe, ask)
+	} else if fault == nil || fault.Cause != review.Deadline {
 		c.breaker.succeeded(p.probe)
-	case fault.Cause != review.Deadline:
-		plugin := p.plugin
-		c.breaker.failed(p.probe, func(ctx context.Context, body [][]byte) *review.Fault {
-			if _, _, fault := c.post(ctx, &post{plugin: plugin, body: body}); !answered(fault) {
-				return fault
-			}
-			return nil
-		})
 	}
 	return reply, retries, fault
 }
 
-// answered reports whether the plugin said anything at all, right or wrong.
-func answered(fault *review.Fault) bool {
-	return fault == nil || fault.Cause == review.HTTPStatus || fault.Cause == review.BadPath || fault.Cause == review.BadReply
+// silent reports whether the plugin could not be reached, or let its time pass.
+// One that answers wrongly, or hangs up, costs no time and needs no breaker.
+func silent(fault *review.Fault) bool {
+	return fault != nil && (fault.Cause == review.Unreachable || fault.Cause == review.Certificate || fault.Cause == review.Timeout)
 }
 
 func (c *client) enter(ctx context.Context, priority Priority) *review.Fault {
@@ -185,7 +187,7 @@ func (c *client) post(ctx context.Context, p *post) ([]byte, int, *review.Fault)
 		reply, err = c.read(ctx, response, request.ContentLength)
 	}
 	if err != nil {
-		return nil, attempts.retries, c.explain(ctx, err, timeout)
+		return nil, attempts.retries, c.explain(ctx, err, timeout, attempts.connected)
 	}
 	return reply, attempts.retries, nil
 }

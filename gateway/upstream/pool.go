@@ -74,6 +74,7 @@ func (p *Pool) Admit(ctx context.Context, plugin *routing.Plugin, a Admission) (
 		body:       a.Request.For(sent.Version, sent.UID, a.Object, a.DryRun),
 		priority:   a.Priority,
 		repeatable: a.DryRun || a.Request.IsDryRun() || plugin.Spec.SideEffectFree(),
+		dryRun:     func() [][]byte { return a.Request.For(sent.Version, sent.UID, a.Object, true) },
 		probe: func() [][]byte {
 			probe, err := a.Request.Probe()
 			if err != nil {
@@ -95,6 +96,7 @@ func (p *Pool) Convert(ctx context.Context, plugin *routing.Plugin, c review.Con
 		plugin:     plugin,
 		body:       c.Request(),
 		repeatable: true,
+		dryRun:     c.Request,
 		probe: func() [][]byte {
 			probe, gvk := c, c.Objects[0].GVK
 			probe.Objects = []review.Object{{GVK: gvk, Raw: review.Blank(gvk)}}

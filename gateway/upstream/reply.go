@@ -8,7 +8,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"time"
@@ -49,7 +48,7 @@ func (c *client) read(ctx context.Context, response *http.Response, sent int64) 
 	case c.bigReplies <- struct{}{}:
 		defer func() { <-c.bigReplies }()
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return nil, review.Faultf(review.Overloaded, "it has too many large replies under way")
 	}
 	limit := 2*sent + replyAllowance
 	whole, err := io.ReadAll(io.LimitReader(io.MultiReader(body, response.Body), limit+1))
@@ -60,7 +59,7 @@ func (c *client) read(ctx context.Context, response *http.Response, sent int64) 
 }
 
 // explain names the cause of a failed post, whose context is ctx.
-func (c *client) explain(ctx context.Context, err error, timeout time.Duration) *review.Fault {
+func (c *client) explain(ctx context.Context, err error, timeout time.Duration, connected bool) *review.Fault {
 	fault, isFault := errors.AsType[*review.Fault](err)
 	switch {
 	case isFault:
@@ -69,14 +68,14 @@ func (c *client) explain(ctx context.Context, err error, timeout time.Duration) 
 		return review.Faultf(review.Timeout, "%s did not answer within its timeout of %s", c.location, timeout)
 	case ctx.Err() != nil:
 		return review.Faultf(review.Deadline, "the request's deadline passed before its timeout of %s", timeout)
+	case connected: // the transport's error can quote what the plugin sent
+		return review.Faultf(review.HungUp, "%s gave no HTTP answer", c.location).Quoting(bare(err).Error())
 	}
 	return c.unreachable(err)
 }
 
 func (c *client) unreachable(err error) *review.Fault {
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err
-	}
+	err = bare(err)
 	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		fix := "put its CA in caBundle"
 		if _, ok := errors.AsType[x509.HostnameError](err); ok {
@@ -87,9 +86,13 @@ func (c *client) unreachable(err error) *review.Fault {
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
 		return review.Faultf(review.Certificate, "%s does not speak TLS; serve HTTPS there, or correct the URL", c.location)
 	}
-	if _, ok := errors.AsType[*net.OpError](err); ok {
-		return review.Faultf(review.Unreachable, "cannot reach %s: %v", c.location, err)
+	return review.Faultf(review.Unreachable, "cannot reach %s: %v", c.location, err)
+}
+
+// bare takes off the method and URL that net/http puts before an error.
+func bare(err error) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return wrapped.Err
 	}
-	// Other errors of the transport can quote what the plugin sent.
-	return review.Faultf(review.Unreachable, "%s gave no HTTP answer", c.location).Quoting(err.Error())
+	return err
 }

@@ -137,7 +137,7 @@ func TestAServiceWithMutualTLS(t *testing.T) {
 	}
 	newCaller(t, config, service("other", ca.Cert)).expect(review.Certificate, "issue it for other.ns.svc")
 	newCaller(t, config, service("s", nil)).expect(review.Certificate, "caBundle")
-	newCaller(t, upstream.Config{Dialer: config.Dialer}, service("s", ca.Cert)).expect(review.Unreachable)
+	newCaller(t, upstream.Config{Dialer: config.Dialer}, service("s", ca.Cert)).expect(review.HungUp, "certificate required")
 }
 
 // Nothing here makes a connection: the resolver and the dialer are the test's.
@@ -242,11 +242,11 @@ func TestWhatIsRetried(t *testing.T) {
 		"a Retry-After beyond the timeout":   {status(503, "11"), 1, false, plugintest.Ignore, 0, review.HTTPStatus},
 		"a Retry-After that is a date":       {status(503, "Fri, 31 Dec 1999 23:59:59 GMT"), 1, false, plugintest.Ignore, 0, review.HTTPStatus},
 		"a 400 with Retry-After":             {status(400, "1"), 1, false, plugintest.Ignore, 0, review.HTTPStatus},
-		"a crash, with side effects":         {hangUp, 1, false, plugintest.Ignore, 0, review.Unreachable},
+		"a crash, with side effects":         {hangUp, 1, false, plugintest.Ignore, 0, review.HungUp},
 		"a crash, with none":                 {hangUp, 2, false, plugintest.Pure, 2, ""},
 		"a pooled connection closed in use":  {hangUp, 1, true, plugintest.Ignore, 1, ""},
-		"a pooled connection, then a crash":  {hangUp, 2, true, plugintest.Ignore, 1, review.Unreachable},
-		"a plugin that always crashes, pure": {hangUp, 99, false, plugintest.Pure, 3, review.Unreachable},
+		"a pooled connection, then a crash":  {hangUp, 2, true, plugintest.Ignore, 1, review.HungUp},
+		"a plugin that always crashes, pure": {hangUp, 99, false, plugintest.Pure, 3, review.HungUp},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -374,4 +374,37 @@ func TestConnectionsAreReusedAndRenewed(t *testing.T) {
 			t.Errorf("%d connections in 16 seconds", dials)
 		}
 	})
+}
+
+// Many webhooks crash or hang on an object as bare as a probe's.
+func TestAPluginThatChokesOnProbesComesBack(t *testing.T) {
+	for name, hangs := range map[string]bool{"by crashing": false, "by hanging": true} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				n, c := newNetwork(t, nil)
+				n.serve.Store(new(func(w http.ResponseWriter, r *http.Request) bool {
+					body, _ := io.ReadAll(r.Body)
+					if r.Body = io.NopCloser(bytes.NewReader(body)); !bytes.Contains(body, []byte(review.ProbeName)) {
+						plugintest.Allow().ServeHTTP(w, r)
+						return true
+					} else if hangs {
+						<-r.Context().Done()
+					}
+					return false
+				}))
+				n.down.Store(true)
+				for range 3 {
+					c.expect(review.Unreachable)
+				}
+				time.Sleep(time.Second)
+				c.expect(review.CircuitOpen)
+				n.down.Store(false)
+				for range 20 {
+					_, _ = c.call("x", "Pod", upstream.Required)
+					time.Sleep(100 * time.Millisecond)
+				}
+				c.expect("")
+			})
+		})
+	}
 }

@@ -16,6 +16,9 @@ import (
 // NoExplanation is the message of a denial that came with no text at all.
 const NoExplanation = "denied without explanation"
 
+// maxCauses are looked for in a message. A user's object decides how many there are.
+const maxCauses = 100
+
 // Refusal is one reason to refuse a request, with the Status that it would give alone.
 type Refusal struct {
 	Plugin string
@@ -59,11 +62,15 @@ func (r Refusal) Text() string {
 	if r.Status.Message != "" {
 		parts = append(parts, r.Status.Message)
 	}
-	for _, cause := range causes(r.Status) {
+	all := causes(r.Status)
+	for _, cause := range all[:min(len(all), maxCauses)] {
 		text := cmp.Or(cause.Message, string(cause.Type))
 		if !strings.Contains(r.Status.Message, text) || !strings.Contains(r.Status.Message, cause.Field) {
 			parts = append(parts, strings.TrimPrefix(cause.Field+": "+text, ": "))
 		}
+	}
+	if len(all) > maxCauses {
+		parts = append(parts, fmt.Sprintf("and %d more causes", len(all)-maxCauses))
 	}
 	return strings.Join(parts, "; ")
 }

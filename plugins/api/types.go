@@ -125,6 +125,8 @@ type Spec struct {
 
 	// Order places the plugin among the others: lower first, then by name.
 	// +kubebuilder:default=0
+	// +kubebuilder:validation:Minimum=-2147483648
+	// +kubebuilder:validation:Maximum=2147483647
 	Order int32 `json:"order,omitempty"`
 
 	// Mode says whether the plugin's answers count.

@@ -12,8 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// MaxConditions is the most matchConditions that the apiserver takes in one entry.
-const MaxConditions = 64
+const (
+	// MaxConditions is the most matchConditions that the apiserver takes in one entry.
+	MaxConditions = 64
+	// MaxExpression, in bytes, keeps one plugin's conditions from filling the configuration that all entries share.
+	MaxExpression = 4096
+)
 
 var (
 	pointerSyntax = regexp.MustCompile(`^(/([^/~]|~[01])*)*$`)
@@ -151,13 +155,16 @@ func validateList[T ~string](list []T, at *field.Path) field.ErrorList {
 	return nil
 }
 
-// ValidateConditions checks the number and the names of matchConditions.
+// ValidateConditions checks the number, names and lengths of matchConditions.
 func ValidateConditions(conditions []regv1.MatchCondition, at *field.Path) field.ErrorList {
 	if len(conditions) > MaxConditions {
 		return field.ErrorList{field.TooMany(at, len(conditions), MaxConditions)}
 	}
 	var errs field.ErrorList
 	for i, c := range conditions {
+		if len(c.Expression) > MaxExpression {
+			errs = append(errs, field.TooLong(at.Index(i).Child("expression"), "", MaxExpression))
+		}
 		name := at.Index(i).Child("name")
 		errs = append(errs, invalid(name, c.Name, validation.IsQualifiedName(c.Name))...)
 		if slices.ContainsFunc(conditions[:i], func(o regv1.MatchCondition) bool { return o.Name == c.Name }) {

@@ -33,7 +33,11 @@ func Files(path string) ([]string, error) {
 		if strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
-		if info, err := os.Stat(name); err == nil && info.IsDir() {
+		info, err := os.Stat(name)
+		if err != nil { // a dangling link may have led to a folder of plugins
+			return nil, err
+		}
+		if info.IsDir() {
 			below, err := Files(name)
 			if err != nil {
 				return nil, err

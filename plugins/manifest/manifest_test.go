@@ -127,6 +127,12 @@ func TestFilesOfAMountedConfigMap(t *testing.T) {
 	if want := []string{filepath.Join(dir, "a.yaml"), filepath.Join(dir, "team", "b.JSON")}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("%q, %v", got, err)
 	}
+	if err := os.RemoveAll(filepath.Join(dir, "..2026", "team")); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := manifest.Files(dir); err == nil {
+		t.Errorf("a dangling link was passed over: %q", got)
+	}
 }
 
 func FuzzParse(f *testing.F) {

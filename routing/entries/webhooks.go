@@ -16,6 +16,8 @@ const (
 	Name = "usher"
 	// GatewayAnnotation on a configuration holds the Origin of the gateway.
 	GatewayAnnotation = api.Group + "/gateway"
+	// SourceAnnotation on a plugin names the native configuration that it was imported from.
+	SourceAnnotation = api.Group + "/imported-from"
 	// NativeNameAnnotation on a plugin holds the name that it had as a native webhook.
 	NativeNameAnnotation = api.Group + "/native-name"
 )

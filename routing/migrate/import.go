@@ -32,19 +32,26 @@ type Import struct {
 	Sources []string
 	// Notes say what would differ, and what to watch out for.
 	Notes []string
+
+	others []*api.AdmissionPlugin
 }
 
-// From converts configurations, but for usher's own. Its error names every
-// webhook that would be invalid as a plugin, since leaving one out would drop a policy.
-func From(ctx context.Context, env routing.Environment, configurations []*entries.Configuration) (*Import, error) {
+// From converts configurations, but for usher's own. The plugins come after
+// those that exist, and take none of their names. The error names every webhook
+// that would be invalid as a plugin, since leaving one out would drop a policy.
+func From(ctx context.Context, env routing.Environment, configurations []*entries.Configuration, existing []*api.AdmissionPlugin) (*Import, error) {
 	// The apiserver runs configurations by name, and their webhooks as listed.
 	sorted := slices.SortedFunc(slices.Values(configurations), func(a, b *entries.Configuration) int {
 		return cmp.Or(strings.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name))
 	})
 	im, compiler := new(Import), routing.NewCompiler(true)
+	// What an earlier import made of the same configurations is made again, alike.
+	im.others = slices.DeleteFunc(slices.Clone(existing), func(p *api.AdmissionPlugin) bool {
+		return slices.ContainsFunc(sorted, func(c *entries.Configuration) bool { return sourceOf(c) == p.Annotations[entries.SourceAnnotation] })
+	})
 	var errs []error
 	for _, c := range sorted {
-		source := strings.ToLower(c.Kind) + "/" + c.Name
+		source := sourceOf(c)
 		if _, own := c.Annotations[entries.GatewayAnnotation]; own {
 			continue
 		}
@@ -53,12 +60,13 @@ func From(ctx context.Context, env routing.Environment, configurations []*entrie
 		}
 		im.Sources = append(im.Sources, source)
 		im.noteOwners(source, c)
+		im.noteOrder(source, c)
 		for _, w := range c.Webhooks {
 			if len(w.Rules) == 0 {
 				im.note(source, "webhook %q has no rules, so it is never called and is left out", w.Name)
 				continue
 			}
-			object := im.plugin(entries.TypeOf(c), c.Name, w)
+			object := im.plugin(c, w)
 			p := compiler.Compile(object, api.FromCluster)
 			if err := p.Fault(); err != nil {
 				errs = append(errs, fmt.Errorf("%s: webhook %q: %w", source, w.Name, err))
@@ -77,12 +85,18 @@ func (im *Import) note(subject, format string, args ...any) {
 	im.Notes = append(im.Notes, subject+": "+fmt.Sprintf(format, args...))
 }
 
-func (im *Import) plugin(typ api.Type, configuration string, w entries.Webhook) *api.AdmissionPlugin {
+func sourceOf(c *entries.Configuration) string { return strings.ToLower(c.Kind) + "/" + c.Name }
+
+func (im *Import) plugin(c *entries.Configuration, w entries.Webhook) *api.AdmissionPlugin {
+	typ, earlier, last := entries.TypeOf(c), slices.Concat(im.others, im.Plugins), int32(0)
+	for _, p := range earlier {
+		last = max(last, p.Spec.Order)
+	}
 	p := &api.AdmissionPlugin{
 		TypeMeta:   metav1.TypeMeta{APIVersion: api.APIVersion, Kind: api.Kind},
-		ObjectMeta: metav1.ObjectMeta{Name: w.Name},
+		ObjectMeta: metav1.ObjectMeta{Name: w.Name, Annotations: map[string]string{entries.SourceAnnotation: sourceOf(c)}},
 		Spec: api.Spec{
-			Type: typ, Order: int32(orderStep * (len(im.Plugins) + 1)), //nolint:gosec // far below 2^31
+			Type: typ, Order: last + orderStep,
 			ClientConfig: w.ClientConfig, AdmissionReviewVersions: w.AdmissionReviewVersions,
 			NamespaceSelector: nonEmpty(w.NamespaceSelector), ObjectSelector: nonEmpty(w.ObjectSelector), MatchConditions: w.MatchConditions,
 			MatchPolicy: ptr.Deref(w.MatchPolicy, ""), FailurePolicy: ptr.Deref(w.FailurePolicy, ""), TimeoutSeconds: w.TimeoutSeconds,
@@ -92,11 +106,10 @@ func (im *Import) plugin(typ api.Type, configuration string, w entries.Webhook) 
 	for _, r := range w.Rules {
 		p.Spec.Rules = append(p.Spec.Rules, api.Rule{Operations: r.Operations, APIGroups: r.APIGroups, APIVersions: r.APIVersions, Resources: r.Resources, Scope: ptr.Deref(r.Scope, "")})
 	}
-	// Native names need only differ within one configuration. The ending does not
-	// depend on what else is imported, so a later import cannot take it for another webhook.
-	if slices.ContainsFunc(im.Plugins, func(o *api.AdmissionPlugin) bool { return o.Name == w.Name }) {
-		p.Name = api.Shorten(w.Name+"."+strings.ToLower(string(typ))+"."+configuration, validation.DNS1123SubdomainMaxLength)
-		p.Annotations = map[string]string{entries.NativeNameAnnotation: w.Name}
+	// Native names need only differ within one configuration.
+	if slices.ContainsFunc(earlier, func(o *api.AdmissionPlugin) bool { return o.Name == w.Name }) {
+		p.Name = api.Shorten(w.Name+"."+strings.ToLower(string(typ))+"."+c.Name, validation.DNS1123SubdomainMaxLength)
+		p.Annotations[entries.NativeNameAnnotation] = w.Name
 	}
 	return p
 }
@@ -106,6 +119,15 @@ func nonEmpty(selector *metav1.LabelSelector) *metav1.LabelSelector {
 		return nil
 	}
 	return selector
+}
+
+// noteOrder warns of mutators that were imported before, and natively ran after these.
+func (im *Import) noteOrder(source string, c *entries.Configuration) {
+	for _, p := range im.others {
+		if entries.TypeOf(c) == api.Mutating && p.Spec.Type == api.Mutating && p.Annotations[entries.SourceAnnotation] > source {
+			im.note(source, "natively it ran before the plugin %s; give its plugins an order below %d to keep that", p.Name, p.Spec.Order)
+		}
+	}
 }
 
 // noteOwners warns of whoever else writes to a configuration, and will not write to its plugins.

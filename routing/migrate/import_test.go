@@ -2,12 +2,14 @@ package migrate_test
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/routing"
 	"github.com/usher-gateway/usher/routing/entries"
 	"github.com/usher-gateway/usher/routing/migrate"
@@ -15,13 +17,18 @@ import (
 
 func from(t *testing.T, documents ...string) (*migrate.Import, error) {
 	t.Helper()
+	return beside(t, nil, documents...)
+}
+
+func beside(t *testing.T, existing []*api.AdmissionPlugin, documents ...string) (*migrate.Import, error) {
+	t.Helper()
 	configurations := make([]*entries.Configuration, len(documents))
 	for i, document := range documents {
 		if err := yaml.UnmarshalStrict([]byte(document), &configurations[i]); err != nil {
 			t.Fatal(err)
 		}
 	}
-	return migrate.From(t.Context(), routing.Environment{Namespace: "usher-system"}, configurations)
+	return migrate.From(t.Context(), routing.Environment{Namespace: "usher-system"}, configurations, existing)
 }
 
 func configuration(typ, metadata string, webhooks ...string) string {
@@ -76,5 +83,20 @@ func TestAWebhookThatCannotBeAPluginIsAnError(t *testing.T) {
 	_, err := from(t, configuration("Validating", "name: old", hook("a.x.io", "pods", "sideEffects: Unknown,")))
 	if err == nil || !strings.Contains(err.Error(), `validatingwebhookconfiguration/old: webhook "a.x.io": spec.sideEffects`) {
 		t.Error(err)
+	}
+}
+
+func TestALaterImportReplacesNothing(t *testing.T) {
+	b := configuration("Mutating", "name: b", hook("mpod.kb.io", "secrets", ""))
+	first, err := from(t, b)
+	if err != nil {
+		t.Fatal(err)
+	}
+	second, err := beside(t, first.Plugins, configuration("Mutating", "name: a", hook("mpod.kb.io", "secrets", "")))
+	if p := second.Plugins[0]; err != nil || p.Name != "mpod.kb.io.mutating.a" || p.Spec.Order != 20 || !strings.Contains(fmt.Sprint(second.Notes), "an order below 10") {
+		t.Errorf("%+v, %v", second, err)
+	}
+	if again, err := beside(t, first.Plugins, b); err != nil || !reflect.DeepEqual(again.Plugins, first.Plugins) {
+		t.Errorf("%+v, %v", again, err)
 	}
 }

@@ -9,24 +9,33 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"golang.org/x/sync/singleflight"
+	"golang.org/x/time/rate"
 	"k8s.io/utils/lru"
 
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/routing"
 )
 
-// cachedRoutes is above the number of entries that a configuration can hold.
-const cachedRoutes = 4096
+const (
+	// cachedRoutes is above the number of entries that a configuration can hold.
+	cachedRoutes   = 4096
+	readsPerSecond = 100
+	readTimeout    = 5 * time.Second
+)
 
 // Live reads a custom resource past every cache. A nil plugin with no error means that it is gone.
 type Live func(ctx context.Context, name string) (*routing.Plugin, error)
 
 // Registry holds the current table. It is safe for concurrent use, and reading takes no lock.
 type Registry struct {
-	env     routing.Environment
-	live    Live
-	current atomic.Pointer[snapshot]
+	env      routing.Environment
+	live     Live
+	reads    singleflight.Group
+	readRate *rate.Limiter
+	current  atomic.Pointer[snapshot]
 
 	mu      sync.Mutex
 	sources map[api.Origin][]*routing.Plugin
@@ -40,7 +49,7 @@ type snapshot struct {
 
 // New returns an empty registry. Without a cluster, live is nil.
 func New(env routing.Environment, live Live) *Registry {
-	r := &Registry{env: env, live: live, sources: map[api.Origin][]*routing.Plugin{}}
+	r := &Registry{env: env, live: live, readRate: rate.NewLimiter(readsPerSecond, 2*readsPerSecond), sources: map[api.Origin][]*routing.Plugin{}}
 	r.current.Store(r.snapshot())
 	return r
 }
@@ -111,11 +120,13 @@ func (r *Registry) catchUp(ctx context.Context, table *routing.Table, members []
 		case r.live == nil || !m.InCluster() && p == nil:
 			return nil, fmt.Errorf("the webhook configuration names plugin %q, which this gateway does not have", m.Name)
 		default:
-			read, err := r.live(ctx, m.Name)
+			read, err := r.read(ctx, m)
 			if err != nil {
 				return nil, fmt.Errorf("this replica is behind on plugin %q and cannot read it: %w", m.Name, err)
 			}
-			fresh[m.Name] = read
+			if (read == nil) != (p == nil) || read != nil && read.Revision != p.Revision {
+				fresh[m.Name] = read
+			}
 		}
 	}
 	if len(fresh) == 0 {
@@ -128,4 +139,24 @@ func (r *Registry) catchUp(ctx context.Context, table *routing.Table, members []
 		}
 	}
 	return routing.NewTable(r.env, plugins), nil
+}
+
+// read reads a plugin live, once for all the calls that want it at that moment.
+// Anyone who can reach the port can make up paths, so the rate is limited.
+func (r *Registry) read(ctx context.Context, m routing.Member) (*routing.Plugin, error) {
+	result := r.reads.DoChan(m.Name+"/"+m.Revision, func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readTimeout)
+		defer cancel()
+		if err := r.readRate.Wait(ctx); err != nil {
+			return nil, err
+		}
+		return r.live(ctx, m.Name)
+	})
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case read := <-result:
+		p, _ := read.Val.(*routing.Plugin)
+		return p, read.Err
+	}
 }

@@ -382,6 +382,8 @@ spec:
                 description: 'Order places the plugin among the others: lower first,
                   then by name.'
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               reads:
                 description: |-

@@ -70,6 +70,9 @@ usher-tls
 {{- if and .Values.tls.secretName (ne .Values.tls.source "secret") }}
 {{- fail "tls.secretName needs tls.source=secret" }}
 {{- end }}
+{{- if and .Values.tls.pluginClientSecret (not .Values.tls.clientCAConfigMap) (not (and .Values.networkPolicy.enabled .Values.networkPolicy.webhookFrom)) }}
+{{- fail "tls.pluginClientSecret needs tls.clientCAConfigMap or networkPolicy.webhookFrom, or any Pod could reach the plugins as usher" }}
+{{- end }}
 {{- if and .Values.tls.issuerRef (ne .Values.tls.source "cert-manager") }}
 {{- fail "tls.issuerRef needs tls.source=cert-manager" }}
 {{- end }}
