@@ -1,0 +1,175 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/usher-gateway/usher/deploy/rig"
+)
+
+// side is one way of doing some work.
+type side struct {
+	name string
+	// do makes one request and checks its answer.
+	do func(context.Context) error
+	// apiserver and gateway are the processes whose CPU counts. Either may be nil.
+	apiserver, gateway *rig.Process
+	// metrics is the URL of usher's, or empty.
+	metrics string
+	turns   []turn
+}
+
+// turn is one side's part of a round. All but the times are per request.
+type turn struct {
+	times                    []time.Duration // sorted
+	elapsed                  time.Duration
+	apiserverCPU, gatewayCPU float64 // in seconds
+	allocated                float64 // in bytes
+	calls, wasted            float64
+}
+
+// load is how hard each turn works.
+type load struct{ clients, requests int }
+
+// alternate has the sides take turns, after one that warms each up and does not count.
+func (b *bench) alternate(ctx context.Context, name string, l load, sides ...*side) error {
+	fmt.Fprintln(os.Stderr, "measuring:", name)
+	l.requests = max(int(float64(l.requests)*b.scale), l.clients)
+	for round := range b.rounds + 1 {
+		for i := range sides {
+			s := sides[(i+round)%len(sides)] // so that none always goes first
+			t, err := s.take(ctx, l)
+			if err != nil {
+				return fmt.Errorf("%s, %s: %w", name, s.name, err)
+			}
+			if round > 0 {
+				s.turns = append(s.turns, t)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *side) take(ctx context.Context, l load) (turn, error) {
+	before, err := scrape(ctx, s.metrics)
+	if err != nil {
+		return turn{}, err
+	}
+	t := turn{times: make([]time.Duration, l.requests), apiserverCPU: -cpu(s.apiserver), gatewayCPU: -cpu(s.gateway)}
+	var next atomic.Int64
+	clients, clientCtx := errgroup.WithContext(ctx)
+	began := time.Now()
+	for range l.clients {
+		clients.Go(func() error {
+			for i := int(next.Add(1)) - 1; i < l.requests; i = int(next.Add(1)) - 1 {
+				sent := time.Now()
+				if err := s.do(clientCtx); err != nil {
+					return err
+				}
+				t.times[i] = time.Since(sent)
+			}
+			return nil
+		})
+	}
+	if err := clients.Wait(); err != nil {
+		return t, err
+	}
+	n := float64(l.requests)
+	t.elapsed, t.apiserverCPU, t.gatewayCPU = time.Since(began), (t.apiserverCPU+cpu(s.apiserver))/n, (t.gatewayCPU+cpu(s.gateway))/n
+	slices.Sort(t.times)
+	after, err := scrape(ctx, s.metrics)
+	rise := func(parts ...string) float64 { return (after.sum(parts...) - before.sum(parts...)) / n }
+	t.allocated, t.calls, t.wasted = rise("go_memstats_alloc_bytes_total"), rise("usher_plugin_calls_total"), rise("usher_plugin_calls_total", `outcome="discarded"`)
+	return t, err
+}
+
+// cpu is the seconds that a process and its children have used.
+func cpu(p *rig.Process) (seconds float64) {
+	if p == nil {
+		return 0
+	}
+	all, _ := procfs.AllProcs()
+	for _, proc := range all {
+		if stat, err := proc.Stat(); err == nil && (stat.PID == p.PID() || stat.PPID == p.PID()) {
+			seconds += stat.CPUTime()
+		}
+	}
+	return seconds
+}
+
+// exposition is a page of Prometheus metrics.
+type exposition string
+
+func scrape(ctx context.Context, url string) (exposition, error) {
+	if url == "" {
+		return "", nil
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url+"/metrics", http.NoBody)
+	if err != nil {
+		return "", err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	return exposition(page), err
+}
+
+// sum adds up the series whose lines have all the parts.
+func (e exposition) sum(parts ...string) (total float64) {
+	for line := range strings.Lines(string(e)) {
+		if !strings.HasPrefix(line, "#") && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(line, part) }) {
+			value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
+			total += value
+		}
+	}
+	return total
+}
+
+// A figure is something measured in a turn.
+type figure func(turn) float64
+
+func p50(t turn) float64          { return t.times[len(t.times)/2].Seconds() * 1000 }
+func p99(t turn) float64          { return t.times[len(t.times)*99/100].Seconds() * 1000 }
+func throughput(t turn) float64   { return float64(len(t.times)) / t.elapsed.Seconds() }
+func apiserverCPU(t turn) float64 { return t.apiserverCPU * 1000 }
+func gatewayCPU(t turn) float64   { return t.gatewayCPU * 1000 }
+func allocated(t turn) float64    { return t.allocated / (1 << 20) }
+func wastedShare(t turn) float64  { return 100 * t.wasted / max(t.calls, 1) }
+
+// median is a figure's, over a side's turns.
+func (s *side) median(of figure) float64 {
+	values := make([]float64, len(s.turns))
+	for i, t := range s.turns {
+		values[i] = of(t)
+	}
+	slices.Sort(values)
+	return values[len(values)/2]
+}
+
+// ratio is a figure of one side over that of another, round by round.
+type ratio struct{ median, low, high float64 }
+
+func (s *side) over(base *side, of figure) ratio {
+	values := make([]float64, len(s.turns))
+	for i := range values {
+		values[i] = of(s.turns[i]) / of(base.turns[i])
+	}
+	slices.Sort(values)
+	return ratio{values[len(values)/2], values[0], values[len(values)-1]}
+}
+
+func (r ratio) String() string { return fmt.Sprintf("%.2f× (%.2f–%.2f)", r.median, r.low, r.high) }
