@@ -177,7 +177,7 @@ func (b *bench) compare(ctx context.Context, plane *rig.ControlPlane, w work) er
 	}
 	idle, _ := u.Memory()
 	b.report.idle = max(b.report.idle, idle)
-	pod, err := json.Marshal(podOf(podBytes))
+	pod, err := json.Marshal(podOf(podBytes / 2)) // the apiserver adds as much again, in managedFields
 	if err != nil {
 		return err
 	}
@@ -189,6 +189,9 @@ func (b *bench) compare(ctx context.Context, plane *rig.ControlPlane, w work) er
 				Body(bytes.Replace(pod, []byte(`"name":"web"`), []byte(`"name":"`+name+`"`), 1)).DoRaw(ctx)
 			if err != nil {
 				return fmt.Errorf("%w: %s", err, stored)
+			}
+			if len(stored) < podBytes || len(stored) > podBytes*5/4 {
+				return fmt.Errorf("the Pod has %d bytes", len(stored))
 			}
 			return checkMarks(gjson.ParseBytes(stored), w.marks(name))
 		}

@@ -147,7 +147,7 @@ func (x *exchange) shadow(p *routing.Plugin, object []byte) {
 		defer x.note(c)
 		defer x.stop(c)
 		x.run(trace.ContextWithSpan(x.shadowLife, x.record.Span), c)
-		x.apply(c, object, false)
+		x.apply(c, object, true)
 	})
 }
 

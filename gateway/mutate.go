@@ -26,7 +26,7 @@ type chain struct {
 	*exchange
 	// subject has the object as the next mutator is to see it.
 	subject *routing.Subject
-	// defaulted says that usher has re-encoded that object and applied its defaults.
+	// defaulted says that a patch has been applied, and the defaults with it.
 	defaulted bool
 	matches   []*match // of the candidates against subject, as far as known
 	// final is the object as the last change left it. The apiserver defaults that itself.
@@ -63,7 +63,7 @@ func (x *exchange) mutate(ctx context.Context) *chain {
 	for _, advice := range c.advising {
 		if !x.verdict.Refused() {
 			<-advice.done
-			x.apply(advice, advice.object, false)
+			x.apply(advice, advice.object, true)
 			x.judge(advice)
 		}
 	}
@@ -92,7 +92,7 @@ func (c *chain) turn(ctx context.Context, i int, turn decision.Turn) {
 	if answer == nil {
 		answer = c.newCall(p, before, turn)
 		c.run(ctx, answer)
-		c.apply(answer, before, c.defaulted)
+		c.apply(answer, before, c.defaulted || c.endsWith(p))
 	}
 	c.judge(answer)
 	c.learn(answer)
@@ -105,6 +105,11 @@ func (c *chain) turn(ctx context.Context, i int, turn decision.Turn) {
 	answer.object, answer.patched, answer.next = nil, nil, nil // a long chain need not keep every version
 }
 
+// endsWith reports whether nobody sees the object after this mutator.
+func (c *chain) endsWith(p *routing.Plugin) bool {
+	return p == c.candidates[len(c.candidates)-1] && len(c.seen)+len(c.due) == 0 && !c.explaining()
+}
+
 func (c *chain) match(ctx context.Context, i int) *match {
 	if c.matches[i] == nil {
 		miss, err := c.subject.Match(ctx, c.candidates[i])
@@ -114,7 +119,7 @@ func (c *chain) match(ctx context.Context, i int) *match {
 }
 
 // apply applies a call's patch to an object, and notes in the call what came of
-// it. defaulted says that the object has been through defaults.Apply.
+// it. defaulted says that the object has its defaults, or that nobody will miss them.
 func (x *exchange) apply(c *call, object []byte, defaulted bool) {
 	if c.fault != nil || len(c.patch) == 0 {
 		return
@@ -146,12 +151,16 @@ func (x *exchange) settle(before, patched []byte, defaulted bool) (changes patch
 	if changes, err = patch.Diff(before, patched); err != nil {
 		return nil, nil, err
 	}
-	if defaulted && !slices.ContainsFunc(changes, func(c patch.Change) bool { return !strings.HasPrefix(c.Path, "/metadata/") }) {
-		next, err = defaults.ApplyToMetadata(x.request.GVK(), patched)
+	if defaulted && !slices.ContainsFunc(changes, beyondLabels) {
+		next, err = defaults.ApplyToLabels(x.request.GVK(), patched)
 	} else {
 		next, err = defaults.Apply(x.request.GVK(), patched)
 	}
 	return changes, next, err
+}
+
+func beyondLabels(c patch.Change) bool {
+	return !strings.HasPrefix(c.Path+"/", "/metadata/labels/") && !strings.HasPrefix(c.Path+"/", "/metadata/annotations/")
 }
 
 // changedOutside compares two objects as the apiserver would decode them, so

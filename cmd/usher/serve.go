@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -41,6 +42,7 @@ Traces are set up by the standard OTEL_* variables.`,
 				return err
 			}
 			log := slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+			paceGC()
 			klog.SetSlogLogger(log)
 			otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("telemetry", "error", err) }))
 			return serve(cmd.Context(), config, delay, log)
@@ -103,6 +105,7 @@ func serve(ctx context.Context, config server.Config, delay time.Duration, log *
 	if err != nil {
 		return err
 	}
+	debug.FreeOSMemory() // what it took to load the table
 	select {
 	case err = <-s.Failed():
 		delay = 0

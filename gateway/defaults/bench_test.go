@@ -34,4 +34,4 @@ func benchmark(b *testing.B, f func(schema.GroupVersionKind, []byte) ([]byte, er
 func BenchmarkApply(b *testing.B)              { benchmark(b, defaults.Apply, "") }
 func BenchmarkApplyUnknownFields(b *testing.B) { benchmark(b, defaults.Apply, `"future":1,`) }
 func BenchmarkReencode(b *testing.B)           { benchmark(b, defaults.Reencode, "") }
-func BenchmarkApplyToMetadata(b *testing.B)    { benchmark(b, defaults.ApplyToMetadata, "") }
+func BenchmarkApplyToLabels(b *testing.B)      { benchmark(b, defaults.ApplyToLabels, "") }

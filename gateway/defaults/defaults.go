@@ -47,24 +47,31 @@ func Reencode(gvk schema.GroupVersionKind, object []byte) ([]byte, error) {
 	return k.recode(object, func(any) {})
 }
 
-// ApplyToMetadata is Apply for an object that Apply returned and that has since
-// changed only below /metadata. It decodes nothing else where it can.
-func ApplyToMetadata(gvk schema.GroupVersionKind, object []byte) ([]byte, error) {
+// ApplyToLabels is Apply for an object that Apply returned, and of which only
+// labels and annotations have changed since. It decodes nothing else where it can.
+func ApplyToLabels(gvk schema.GroupVersionKind, object []byte) ([]byte, error) {
 	k, ok := lookup(gvk)
 	if !ok {
 		return object, nil
 	}
-	found := gjson.GetBytes(object, "metadata")
-	var meta metav1.ObjectMeta
-	unknown, err := decode([]byte(found.Raw), &meta)
-	if err != nil || unknown || k.inheritsLabels && len(meta.Labels) == 0 {
-		return k.recode(object, k.setDefaults)
+	for _, path := range []string{"metadata.labels", "metadata.annotations"} {
+		found := gjson.GetBytes(object, path)
+		if !found.Exists() && (!k.inheritsLabels || path != "metadata.labels") {
+			continue
+		}
+		var values map[string]string
+		if json.Unmarshal([]byte(found.Raw), &values) != nil || len(values) == 0 {
+			return k.recode(object, k.setDefaults) // which names the error, drops the empty map, or fills it
+		}
+		encoded, err := json.Marshal(values)
+		if err != nil {
+			return nil, fmt.Errorf("encoding the %s: %w", k.name, err)
+		}
+		if string(encoded) != found.Raw {
+			object = slices.Concat(object[:found.Index], encoded, object[found.Index+len(found.Raw):])
+		}
 	}
-	encoded, err := json.Marshal(&meta)
-	if err != nil {
-		return nil, fmt.Errorf("encoding the %s: %w", k.name, err)
-	}
-	return slices.Concat(object[:found.Index], encoded, object[found.Index+len(found.Raw):]), nil
+	return object, nil
 }
 
 func (k kind) recode(object []byte, edit func(any)) ([]byte, error) {

@@ -139,7 +139,7 @@ func TestReencodeAddsNoDefaults(t *testing.T) {
 func TestOtherKindsPassThrough(t *testing.T) {
 	object := []byte(`{"spec": {"replicas": "many"}}`)
 	for _, other := range []schema.GroupVersionKind{gvk("Service"), {Group: "example.com", Version: "v1", Kind: "Pod"}, {Group: "apps", Version: "v1beta2", Kind: "Deployment"}} {
-		for _, f := range []func(schema.GroupVersionKind, []byte) ([]byte, error){defaults.Apply, defaults.Reencode, defaults.ApplyToMetadata} {
+		for _, f := range []func(schema.GroupVersionKind, []byte) ([]byte, error){defaults.Apply, defaults.Reencode, defaults.ApplyToLabels} {
 			if got, err := f(other, object); err != nil || !bytes.Equal(got, object) {
 				t.Errorf("%v: got %s, %v", other, got, err)
 			}
@@ -158,40 +158,39 @@ func TestReproduces(t *testing.T) {
 	}
 }
 
-// checkMetadata puts metadata, or none, into an output of Apply.
-func checkMetadata(t *testing.T, kind, defaulted, metadata string) {
+// checkLabels puts labels and annotations, or none, into an output of Apply.
+func checkLabels(t *testing.T, kind, defaulted, values string) {
 	t.Helper()
-	object, err := sjson.SetRaw(defaulted, "metadata", metadata)
-	if metadata == "" {
-		object, err = sjson.Delete(defaulted, "metadata")
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	want, wantErr := defaults.Apply(gvk(kind), []byte(object))
-	got, err := defaults.ApplyToMetadata(gvk(kind), []byte(object))
-	if fmt.Sprint(err) != fmt.Sprint(wantErr) || !bytes.Equal(got, want) {
-		t.Errorf("%s %s:\n got %s, %v\nwant %s, %v", kind, object, got, err, want, wantErr)
+	for _, path := range []string{"metadata.labels", "metadata.annotations"} {
+		object, err := sjson.SetRaw(defaulted, path, values)
+		if values == "" {
+			object, err = sjson.Delete(defaulted, path)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		want, wantErr := defaults.Apply(gvk(kind), []byte(object))
+		got, err := defaults.ApplyToLabels(gvk(kind), []byte(object))
+		if fmt.Sprint(err) != fmt.Sprint(wantErr) || err == nil && !cmp.Equal(parse(t, string(got)), parse(t, string(want))) {
+			t.Errorf("%s %s:\n got %s, %v\nwant %s, %v", kind, object, got, err, want, wantErr)
+		}
 	}
 }
 
-func TestApplyToMetadataIsApply(t *testing.T) {
+func TestApplyToLabelsIsApply(t *testing.T) {
 	for kind := range types() {
 		defaulted := apply(t, kind, `{"kind":"`+kind+`","spec":{"future":1,"template":{"metadata":{"labels":{"a":"b"}}}}}`)
-		for _, metadata := range []string{
-			``, `null`, `1`, `{"labels":{}}`, `{"labels":{"z":"<","c":null},"name":"n"}`, `{"labels":{"a":1}}`,
-			`{"future":1,"ownerReferences":[{"future":2}]}`,
-		} {
-			checkMetadata(t, kind, defaulted, metadata)
+		for _, values := range []string{``, `null`, `1`, `{}`, `{"z":"<","c":null}`, `{"a":1}`} {
+			checkLabels(t, kind, defaulted, values)
 		}
 	}
 }
 
 func FuzzApply(f *testing.F) {
 	for _, c := range defaultsCases() {
-		f.Add(c.kind, c.object, `{"labels":{"a":"b"}}`)
+		f.Add(c.kind, c.object, `{"a":"b"}`)
 	}
-	f.Fuzz(func(t *testing.T, kind, object, metadata string) {
+	f.Fuzz(func(t *testing.T, kind, object, labels string) {
 		once, err := defaults.Apply(gvk(kind), []byte(object))
 		if err != nil || types()[kind] == nil {
 			return
@@ -199,8 +198,8 @@ func FuzzApply(f *testing.F) {
 		if diff := cmp.Diff(parse(t, string(once)), parse(t, apply(t, kind, string(once)))); diff != "" {
 			t.Errorf("a second pass changes the object: %s", diff)
 		}
-		if json.Valid([]byte(metadata)) && metadata == strings.TrimSpace(metadata) {
-			checkMetadata(t, kind, string(once), metadata)
+		if json.Valid([]byte(labels)) && labels == strings.TrimSpace(labels) {
+			checkLabels(t, kind, string(once), labels)
 		}
 	})
 }

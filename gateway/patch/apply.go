@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/tidwall/gjson"
@@ -24,45 +25,54 @@ func (p Patch) Apply(doc []byte) ([]byte, error) {
 	if len(p) == 0 {
 		return doc, nil
 	}
-	if !gjson.ValidBytes(doc) || !isContainer(root(doc)) {
+	if !isContainer(root(doc)) {
 		return nil, errors.New("there is no JSON object to patch")
 	}
-	doc = withoutDuplicates(doc)
-	key, member := p.confinedTo(doc)
-	if !member.Exists() {
+	// v5 reads a document several times over, and most patches touch only the
+	// labels. So it gets the one member that matters, within its bare parents.
+	keys, member := p.confinedTo(view(doc))
+	if len(keys) == 0 {
 		return p.apply(doc)
 	}
-	patched, err := p.apply([]byte("{" + key.Raw + ":" + member.Raw + "}"))
+	patched, err := p.apply([]byte("{" + strings.Join(keys, ":{") + ":" + member.Raw + strings.Repeat("}", len(keys))))
 	if err != nil {
 		return nil, err
 	}
-	value := children(root(patched))[unquote(key.Raw)]
+	value := root(patched)
+	for _, key := range keys {
+		value = child(value, unquote(key))
+	}
 	return slices.Concat(doc[:member.Index], []byte(value), doc[member.Index+len(member.Raw):]), nil
 }
 
-// confinedTo returns the member of doc that all of p lies below, if there is
-// one. v5 reads a document several times over, and most patches touch only the
-// metadata.
-func (p Patch) confinedTo(doc []byte) (key, member gjson.Result) {
-	tops := map[string]bool{}
+// confinedTo returns the innermost member of doc, three levels down at most,
+// that all of p lies below, and the quoted keys that lead to it.
+func (p Patch) confinedTo(doc string) (keys []string, member gjson.Result) {
+	var common []string
+	first := true
 	for _, op := range p {
 		for _, pointer := range op.pointers() {
 			segments := split(pointer)
-			if len(segments) < 2 {
-				return key, member
+			segments = segments[:max(min(len(segments)-1, 3), 0)]
+			if first {
+				common, first = segments, false
 			}
-			tops[unescape(segments[0])] = true
+			n := 0
+			for n < min(len(common), len(segments)) && common[n] == segments[n] {
+				n++
+			}
+			common = common[:n]
 		}
 	}
-	if parsed := gjson.ParseBytes(doc); len(tops) == 1 && parsed.IsObject() {
-		parsed.ForEach(func(k, v gjson.Result) bool {
-			if tops[unquote(k.Raw)] {
-				key, member = k, v
-			}
-			return !member.Exists()
-		})
+	member = gjson.Parse(doc)
+	for _, segment := range common {
+		key, next := find(member, unescape(segment))
+		if !next.IsObject() && !next.IsArray() {
+			break
+		}
+		keys, member = append(keys, key.Raw), next
 	}
-	return key, member
+	return keys, member
 }
 
 func (p Patch) apply(doc []byte) ([]byte, error) {

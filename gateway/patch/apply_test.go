@@ -226,7 +226,13 @@ func checkApply(t *testing.T, doc, raw []byte) bool {
 	if (err == nil) != (v4Err == nil) || err == nil && len(p) != len(theirs) {
 		t.Fatalf("decoding %s: got %v, v4 %v", raw, err, v4Err)
 	}
-	if len(p) > 0 && isDocument(doc) && !readsBack(doc, raw, theirs) {
+	if !isDocument(doc) {
+		return false
+	} else if hasDuplicates(t, doc) {
+		_, _ = p.Apply(doc) // it must not panic
+		return false
+	}
+	if len(p) > 0 && !readsBack(doc, raw, theirs) {
 		return agreeWithV4(t, doc, raw) != nil
 	}
 	if got, err := p.Apply(doc); len(p) > 0 && err == nil && hasDuplicates(t, got) {

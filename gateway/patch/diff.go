@@ -6,7 +6,6 @@ import (
 	"errors"
 	"strconv"
 
-	"github.com/tidwall/gjson"
 	"github.com/wI2L/jsondiff"
 )
 
@@ -41,7 +40,7 @@ func Diff(before, after []byte) (Changes, error) {
 		return nil, nil
 	}
 	a, b := root(before), root(after)
-	if !isContainer(a) || !isContainer(b) || !gjson.ValidBytes(before) || !gjson.ValidBytes(after) {
+	if !isContainer(a) || !isContainer(b) {
 		return nil, errors.New("only JSON objects and arrays can be compared")
 	}
 	var d differ

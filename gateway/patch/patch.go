@@ -1,6 +1,7 @@
 // Package patch applies JSON patches as the apiserver does, computes them, and
 // compares documents at JSON pointers. Documents stay raw JSON throughout, so
-// numbers keep their digits.
+// numbers keep their digits. They must be valid and have no duplicate keys, as
+// is true of what the apiserver sends and of what Apply returns.
 package patch
 
 import (

@@ -88,6 +88,11 @@ func (s scope) same(a, b string) bool {
 	if s.covered() {
 		return equal("", a, b)
 	}
+	if n := s[0]; len(s) == 1 && len(n.next) == 1 && n.next[wildcard] == nil && isObject(a) && isObject(b) {
+		for key := range n.next { // the usual case: one key, so the others need not be read
+			return s.enter(key).same(child(a, key), child(b, key))
+		}
+	}
 	for key, pair := range differingPairs(a, b) {
 		if !s.enter(key).same(pair[0], pair[1]) {
 			return false

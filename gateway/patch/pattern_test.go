@@ -84,7 +84,7 @@ func matching(doc any, pattern string) map[string]any {
 func checkPointers(t *testing.T, a, b []byte, pattern string) {
 	t.Helper()
 	same, outside := patch.Same(a, b, pattern), patch.Outside(a, b, []string{pattern})
-	if !isDocument(a) || !isDocument(b) {
+	if !isDocument(a) || !isDocument(b) || hasDuplicates(t, a) || hasDuplicates(t, b) {
 		return
 	}
 	if want := reflect.DeepEqual(matching(parse(t, a), pattern), matching(parse(t, b), pattern)); same != want {

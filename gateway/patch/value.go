@@ -1,11 +1,11 @@
 package patch
 
 import (
-	"bytes"
 	"encoding/json"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 )
@@ -13,7 +13,12 @@ import (
 // The functions here take one JSON value as text, with no space around it. The
 // empty string is an absent value. What they return shares the text's memory.
 
-func root(doc []byte) string { return string(bytes.TrimSpace(doc)) }
+func root(doc []byte) string { return strings.TrimSpace(view(doc)) }
+
+// view reads a document as text without copying it.
+func view(doc []byte) string {
+	return unsafe.String(unsafe.SliceData(doc), len(doc)) //nolint:gosec // documents are never written
+}
 
 func isObject(value string) bool    { return strings.HasPrefix(value, "{") }
 func isArray(value string) bool     { return strings.HasPrefix(value, "[") }
@@ -36,6 +41,23 @@ func children(value string) map[string]string {
 		found[strconv.Itoa(i)] = item
 	}
 	return found
+}
+
+// find returns one member of an object, and reads no further.
+func find(object gjson.Result, name string) (key, member gjson.Result) {
+	if object.IsObject() {
+		for key, member := range object.ForEach {
+			if unquote(key.Raw) == name {
+				return key, member
+			}
+		}
+	}
+	return key, member
+}
+
+func child(object, name string) string {
+	_, member := find(gjson.Parse(object), name)
+	return member.Raw
 }
 
 func items(value string) []string {

@@ -38,22 +38,15 @@ func DecodeConversion(body []byte) (*Conversion, error) {
 		return nil, err
 	}
 	c := &Conversion{Envelope: Envelope{Kind: ConversionKind, Version: version}}
-	for key, value := range request.ForEach {
-		switch key.Str {
+	for _, m := range request {
+		switch m.name() {
 		case "uid":
-			c.UID = types.UID(strings.Clone(value.Str))
+			c.UID = types.UID(strings.Clone(text(m.value)))
 		case "desiredAPIVersion":
-			c.Desired = schema.FromAPIVersionAndKind(value.Str, "").GroupVersion()
+			c.Desired = schema.FromAPIVersionAndKind(text(m.value), "").GroupVersion()
 		case "objects":
-			if !value.IsArray() && value.Type != gjson.Null {
-				return nil, errors.New("request.objects is not a list")
-			}
-			for _, object := range value.Array() {
-				gvk := schema.FromAPIVersionAndKind(object.Get("apiVersion").Str, object.Get("kind").Str)
-				if !object.IsObject() || gvk.Version == "" || gvk.Kind == "" {
-					return nil, fmt.Errorf("request.objects[%d] needs an apiVersion and a kind", len(c.Objects))
-				}
-				c.Objects = append(c.Objects, Object{gvk, raw(body, object)})
+			if c.Objects, err = objects(m.value); err != nil {
+				return nil, err
 			}
 		}
 	}
@@ -61,6 +54,21 @@ func DecodeConversion(body []byte) (*Conversion, error) {
 		return nil, errors.New("the review needs request.uid and request.desiredAPIVersion")
 	}
 	return c, nil
+}
+
+func objects(list []byte) (all []Object, err error) {
+	parsed := gjson.Parse(view(list))
+	if !parsed.IsArray() && parsed.Type != gjson.Null {
+		return nil, errors.New("request.objects is not a list")
+	}
+	for _, object := range parsed.Array() {
+		gvk := schema.FromAPIVersionAndKind(object.Get("apiVersion").Str, object.Get("kind").Str)
+		if !object.IsObject() || gvk.Version == "" || gvk.Kind == "" {
+			return nil, fmt.Errorf("request.objects[%d] needs an apiVersion and a kind", len(all))
+		}
+		all = append(all, Object{gvk, list[object.Index:][:len(object.Raw)]})
+	}
+	return all, nil
 }
 
 // Request encodes the review, in pieces, so that no object is copied.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"errors"
+	"reflect"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	kjson "sigs.k8s.io/json"
 )
 
 // decoder sniffs and decodes replies as the apiserver's client does. Both
@@ -68,6 +70,12 @@ func (sent Envelope) decode(body []byte, into runtime.Object, typeMeta *metav1.T
 	if len(body) == 0 {
 		return Faultf(BadReply, "its reply is empty")
 	}
+	// The decoder reads a reply twice to learn what it is. Nearly all say so, and hold nothing else.
+	if unknown, err := kjson.UnmarshalStrict(body, into, kjson.DisallowUnknownFields); err == nil && len(unknown) == 0 &&
+		*typeMeta == (metav1.TypeMeta{APIVersion: sent.apiVersion(), Kind: sent.Kind}) {
+		return nil
+	}
+	reflect.ValueOf(into).Elem().SetZero()
 	want := schema.FromAPIVersionAndKind(sent.apiVersion(), sent.Kind)
 	_, got, err := decoder.Decode(body, &want, into)
 	switch {

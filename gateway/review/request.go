@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
@@ -22,7 +22,7 @@ type Request struct {
 	Version string
 
 	// rest holds the members that every plugin gets as they came, known to
-	// usher or not, each with a comma in front.
+	// usher or not, each with a comma in front. The others are written anew for each.
 	rest []byte
 }
 
@@ -33,39 +33,84 @@ func Decode(body []byte) (*Request, error) {
 		return nil, err
 	}
 	r := &Request{Version: version, rest: make([]byte, 0, 768)}
-	own := []byte(`{"":0`) // the members that are written anew for each plugin
-	for key, value := range request.ForEach {
-		switch key.Str {
-		case "object", "oldObject", "options":
-			if !value.IsObject() && value.Type != gjson.Null {
-				return nil, fmt.Errorf("request.%s is neither an object nor null", key.Str)
-			}
-			*r.rawMember(key.Str) = raw(body, value)
-		case "uid", "dryRun":
-			own = appendMember(own, key, value)
-		default:
-			r.rest = appendMember(r.rest, key, value)
+	for _, m := range request {
+		name := m.name()
+		if !r.set(name, m.value) {
+			return nil, fmt.Errorf("request.%s has the wrong type", name)
 		}
-	}
-	if err := kjson.Unmarshal(slices.Concat(own, r.rest, []byte("}")), &r.AdmissionRequest); err != nil {
-		return nil, fmt.Errorf("the review's request is malformed: %w", err)
+		if name != "uid" && name != "dryRun" && name != "object" && name != "oldObject" && name != "options" {
+			r.rest = append(append(append(append(r.rest, ','), m.key...), ':'), m.value...)
+		}
 	}
 	return r, r.validate()
 }
 
-func (r *Request) rawMember(name string) *[]byte {
-	switch name {
-	case "object":
-		return &r.Object.Raw
-	case "oldObject":
-		return &r.OldObject.Raw
-	default:
-		return &r.Options.Raw
+// set takes in one member, and reports whether its type is right. Decoding them
+// all by reflection took as long as scanning the whole review.
+func (r *Request) set(name string, value []byte) bool {
+	if value[0] == 'n' { // null
+		return true
 	}
+	switch name {
+	case "uid":
+		return setString(&r.UID, value)
+	case "operation":
+		return setString(&r.Operation, value)
+	case "name":
+		return setString(&r.Name, value)
+	case "namespace":
+		return setString(&r.Namespace, value)
+	case "subResource":
+		return setString(&r.SubResource, value)
+	case "kind":
+		return setTriple(&r.Kind.Group, &r.Kind.Version, &r.Kind.Kind, "kind", value)
+	case "resource":
+		return setTriple(&r.Resource.Group, &r.Resource.Version, &r.Resource.Resource, "resource", value)
+	case "requestKind":
+		r.RequestKind = new(metav1.GroupVersionKind)
+		return setTriple(&r.RequestKind.Group, &r.RequestKind.Version, &r.RequestKind.Kind, "kind", value)
+	case "requestResource":
+		r.RequestResource = new(metav1.GroupVersionResource)
+		return setTriple(&r.RequestResource.Group, &r.RequestResource.Version, &r.RequestResource.Resource, "resource", value)
+	case "userInfo":
+		return kjson.Unmarshal(value, &r.UserInfo) == nil
+	case "dryRun":
+		r.DryRun = new(value[0] == 't')
+		return value[0] == 't' || value[0] == 'f'
+	case "object":
+		r.Object.Raw = value
+	case "oldObject":
+		r.OldObject.Raw = value
+	case "options":
+		r.Options.Raw = value
+	default:
+		return true
+	}
+	return value[0] == '{'
 }
 
-func appendMember(members []byte, key, value gjson.Result) []byte {
-	return append(append(append(append(members, ','), key.Raw...), ':'), value.Raw...)
+func setString[T ~string](into *T, value []byte) bool {
+	*into = T(strings.Clone(text(value)))
+	return value[0] == '"'
+}
+
+// setTriple reads a group, a version, and a kind or resource.
+func setTriple(group, version, last *string, lastKey string, value []byte) bool {
+	ok := value[0] == '{'
+	for key, part := range gjson.Parse(string(value)).ForEach {
+		switch key.Str {
+		case "group":
+			*group = part.Str
+		case "version":
+			*version = part.Str
+		case lastKey:
+			*last = part.Str
+		default:
+			continue
+		}
+		ok = ok && part.Type == gjson.String
+	}
+	return ok
 }
 
 // validate refuses a request that could match no plugin only because it is incomplete.

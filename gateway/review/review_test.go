@@ -3,8 +3,10 @@ package review_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -25,12 +27,18 @@ const (
 		"objects":[ {"apiVersion":"x/v1","kind":"W","metadata":{"name":"a"}} , {"kind":"W","apiVersion":"x/v1"}]}}`
 )
 
-// A plugin is sent valid JSON that holds the objects which usher matched.
+// The syntax is that of encoding/json, and a plugin is sent valid JSON that holds the objects which usher matched.
 func FuzzDecode(f *testing.F) {
 	f.Add([]byte(admission))
+	for _, value := range []string{`[1,]`, `{"a":1,}`, `[1 2]`, `01`, `-`, `1e+5`, `nul`, `"\x"`, `"\u12g4"`, `"\u12`, "\"\t\"", `{"a"}`, `{1:2}`, `[}`, `[[],{}]`, `1"a"`, `t[`} {
+		f.Add([]byte(strings.Replace(admission, `"new":1`, `"new":`+value, 1)))
+	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		review.Peek(body)
 		r, err := review.Decode(body)
+		if len(body) < review.MaxDepth && json.Valid(body) == strings.Contains(fmt.Sprint(err), "the review is not valid JSON") {
+			t.Fatalf("encoding/json disagrees on %q: %v", body, err)
+		}
 		if err != nil {
 			return
 		}

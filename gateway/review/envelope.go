@@ -4,7 +4,6 @@
 package review
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -13,10 +12,6 @@ import (
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/types"
 )
-
-// MaxDepth is the deepest nesting of a review: the 10,000 levels that the
-// apiserver's decoder takes in an object, and the review around it.
-const MaxDepth = 10_000 + 8
 
 // The kinds of review, and their API groups.
 const (
@@ -67,31 +62,27 @@ func version(kind, apiVersion string) string {
 	return ""
 }
 
-// scan checks that body is a review of the given kind, and finds its request.
-// The result points into body, which must not change afterwards.
-func scan(body []byte, kind string) (reviewVersion string, request gjson.Result, err error) {
-	if tooDeep(body) { // first, because the validator recurses
-		return "", request, fmt.Errorf("the review is nested deeper than the limit of %d levels", MaxDepth)
-	}
-	if !gjson.ValidBytes(body) {
-		return "", request, errors.New("the review is not valid JSON")
+// scan checks that body is a review of the given kind, and gives the members
+// of its request. They point into body, which must not change afterwards.
+func scan(body []byte, kind string) (reviewVersion string, request []member, err error) {
+	outer, request, err := split(body)
+	if err != nil {
+		return "", nil, err
 	}
 	var gotKind, apiVersion string
-	for key, value := range gjson.Parse(view(body)).ForEach {
-		switch key.Str {
+	for _, m := range outer {
+		switch m.name() {
 		case "kind":
-			gotKind = value.Str
+			gotKind = text(m.value)
 		case "apiVersion":
-			apiVersion = value.Str
-		case "request":
-			request = value
+			apiVersion = text(m.value)
 		}
 	}
 	switch reviewVersion = version(gotKind, apiVersion); {
 	case gotKind != kind || reviewVersion == "":
-		return "", request, fmt.Errorf("expected a v1 or v1beta1 %s, got apiVersion %.64q and kind %.64q", kind, apiVersion, gotKind)
-	case !request.IsObject():
-		return "", request, errors.New("the review has no request")
+		return "", nil, fmt.Errorf("expected a v1 or v1beta1 %s, got apiVersion %.64q and kind %.64q", kind, apiVersion, gotKind)
+	case len(request) == 0:
+		return "", nil, errors.New("the review has no request")
 	}
 	return strings.Clone(reviewVersion), request, nil
 }
@@ -99,34 +90,4 @@ func scan(body []byte, kind string) (reviewVersion string, request gjson.Result,
 // view reads bytes as a string without copying what may be megabytes.
 func view(b []byte) string {
 	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // the bytes of a review are never written
-}
-
-// raw gives the bytes of a value that was found in view(body), or nil for null.
-func raw(body []byte, value gjson.Result) []byte {
-	if value.Type == gjson.Null {
-		return nil
-	}
-	end := value.Index + len(value.Raw)
-	return body[value.Index:end:end]
-}
-
-func tooDeep(body []byte) bool {
-	if len(body) <= MaxDepth || bytes.Count(body, []byte("{"))+bytes.Count(body, []byte("[")) <= MaxDepth {
-		return false
-	}
-	depth, inString := 0, false
-	for i := 0; i < len(body) && depth <= MaxDepth; i++ {
-		switch c := body[i]; {
-		case c == '"':
-			inString = !inString
-		case inString && c == '\\':
-			i++
-		case inString:
-		case c == '{' || c == '[':
-			depth++
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return depth > MaxDepth
 }
