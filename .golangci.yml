@@ -26,8 +26,12 @@ linters:
     exhaustive:
       default-signifies-exhaustive: true
     gosec:
-      # Files and addresses that the operator names are what usher is for.
-      excludes: [G304, G703, G704]
+      excludes:
+      - G104 # errcheck does this
+      - G304 # files and addresses that the operator names are what usher is for
+      - G703
+      - G704
+      - G705 # answers are JSON, and say so
     nolintlint:
       require-explanation: true
       require-specific: true

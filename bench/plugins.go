@@ -73,7 +73,7 @@ func (p *plugins) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	head := gjson.GetManyBytes(body.Bytes(), "kind", "apiVersion", "request.uid")
 	w.Header().Set("Content-Type", "application/json")
-	fmt.Fprintf(w, `{"kind":%s,"apiVersion":%s,"response":{"uid":%s,%s}}`, head[0].Raw, head[1].Raw, head[2].Raw, answer(body.Bytes())) //nolint:gosec // JSON for the benchmark's own callers
+	fmt.Fprintf(w, `{"kind":%s,"apiVersion":%s,"response":{"uid":%s,%s}}`, head[0].Raw, head[1].Raw, head[2].Raw, answer(body.Bytes()))
 }
 
 // plugin serves a script. The plugin declares no side effects, as nearly all real ones do.

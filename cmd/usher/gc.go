@@ -25,7 +25,7 @@ func paceGC() {
 	var afterCollection func(struct{})
 	afterCollection = func(struct{}) {
 		metrics.Read(samples)
-		live := max(samples[0].Value.Uint64()+samples[1].Value.Uint64(), 1)
+		live := float64(samples[0].Value.Uint64() + samples[1].Value.Uint64() + 1)
 		debug.SetGCPercent(int(min(max(100*gcHeadroom/live, minGCPercent), maxGCPercent)))
 		runtime.AddCleanup(new(*int), afterCollection, struct{}{})
 	}

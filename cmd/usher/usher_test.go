@@ -125,8 +125,8 @@ func TestExplainFromFiles(t *testing.T) {
 func TestHostileTextStaysText(t *testing.T) {
 	plugin, err := yaml.Marshal(plugintest.NewServer(t).Validator("a", plugintest.Deny("\x1b[2J\r\u009b\u202e\nALLOWED")))
 	config := write(t, plugin, err)
-	for line, code := range map[string]int{"explain -f " + samples + "pod.yaml --config ": exitNo, "explain -o json -f " + samples + "pod.yaml --config ": exitNo, "check -f ": 0} {
-		if out := usher(t, "", line+config, code, `\u001b[2J`, `\u009b\u202e`); strings.ContainsAny(out, "\x1b\r\u009b\u202e") || strings.Contains(out, "\nALLOWED") {
+	for line, code := range map[string]int{"explain -f " + samples + "pod.yaml --config": exitNo, "explain -o json -f " + samples + "pod.yaml --config": exitNo, "check -f": 0} {
+		if out := usher(t, "", line+" "+config, code, `\u001b[2J`, `\u009b\u202e`); strings.ContainsAny(out, "\x1b\r\u009b\u202e") || strings.Contains(out, "\nALLOWED") {
 			t.Errorf("%s: %q", line, out)
 		}
 	}

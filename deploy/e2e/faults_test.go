@@ -244,11 +244,12 @@ func TestFaultOverload(t *testing.T) {
 			r := d.call("POST", victim.WebhookURL+path+"?timeout=30s", review)
 			mu.Lock()
 			defer mu.Unlock()
-			if strings.Contains(r.stdout, `"allowed":true`) {
+			switch {
+			case strings.Contains(r.stdout, `"allowed":true`):
 				passed++
-			} else if strings.Contains(r.stdout, `"code":429`) {
+			case strings.Contains(r.stdout, `"code":429`):
 				refusals = append(refusals, time.Since(began))
-			} else {
+			default:
 				t.Errorf("%s: %.300s", what, r.out)
 			}
 		})

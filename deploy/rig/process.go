@@ -60,7 +60,7 @@ func Run(dir string, env []string, path string, args ...string) (*Process, error
 		return nil, err
 	}
 	defer log.Close()
-	p := &Process{cmd: exec.CommandContext(context.Background(), path, args...), log: log.Name(), exited: make(chan struct{})} //nolint:gosec // the rig's own tools
+	p := &Process{cmd: exec.CommandContext(context.Background(), path, args...), log: log.Name(), exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = log, log, append(os.Environ(), env...)
 	if err := p.cmd.Start(); err != nil {
 		return nil, err

@@ -15,7 +15,7 @@ import (
 // Build compiles usher into dir, and gives the binary's path.
 func Build(dir string) (string, error) {
 	binary := filepath.Join(dir, "usher")
-	out, err := exec.CommandContext(context.Background(), "go", "build", "-o", binary, "github.com/usher-gateway/usher/cmd/usher").CombinedOutput() //nolint:gosec // a path of the rig's own
+	out, err := exec.CommandContext(context.Background(), "go", "build", "-o", binary, "github.com/usher-gateway/usher/cmd/usher").CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("build usher: %w\n%s", err, out)
 	}

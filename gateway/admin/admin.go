@@ -160,7 +160,7 @@ func (s *server) serve(handle endpoint) http.HandlerFunc {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
 		w.WriteHeader(code)
-		_ = json.NewEncoder(w).Encode(body) //nolint:errchkjson // the caller is gone
+		_ = json.NewEncoder(w).Encode(body) // the caller is gone
 	}
 }
 

@@ -44,7 +44,7 @@ func serve(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the console takes GET and HEAD", http.StatusMethodNotAllowed)
 	default:
 		header.Set("Content-Type", contentType(name))
-		_, _ = w.Write(content) //nolint:gosec // an embedded file, whatever the request says
+		_, _ = w.Write(content)
 	}
 }
 

@@ -97,7 +97,7 @@ func checkPointers(t *testing.T, a, b []byte, pattern string) {
 		}
 	}
 	// Every scalar that differs is either covered or reported.
-	allowed := append(outside, pattern)
+	allowed := slices.Concat(outside, []string{pattern})
 	for _, values := range []map[string]any{inA, inB} {
 		for pointer, value := range values {
 			scalar := value != nil && reflect.TypeOf(value).Comparable()

@@ -17,7 +17,7 @@ func root(doc []byte) string { return strings.TrimSpace(view(doc)) }
 
 // view reads a document as text without copying it.
 func view(doc []byte) string {
-	return unsafe.String(unsafe.SliceData(doc), len(doc)) //nolint:gosec // documents are never written
+	return unsafe.String(unsafe.SliceData(doc), len(doc)) // documents are never written
 }
 
 func isObject(value string) bool    { return strings.HasPrefix(value, "{") }

@@ -89,5 +89,5 @@ func scan(body []byte, kind string) (reviewVersion string, request []member, err
 
 // view reads bytes as a string without copying what may be megabytes.
 func view(b []byte) string {
-	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // the bytes of a review are never written
+	return unsafe.String(unsafe.SliceData(b), len(b)) // the bytes of a review are never written
 }

@@ -46,7 +46,7 @@ func split(data []byte) (outer, request []member, err error) {
 
 // at is the byte at an index, and 0, which no JSON has, beyond either end.
 func (s *splitter) at(i int) byte {
-	if uint(i) < uint(len(s.data)) { //nolint:gosec // -1 is meant to wrap
+	if uint(i) < uint(len(s.data)) { // -1 is meant to wrap
 		return s.data[i]
 	}
 	return 0

@@ -55,7 +55,7 @@ func newRetrier(transport *http.Transport) *retryablehttp.Client {
 		ErrorHandler: retryablehttp.PassthroughErrorHandler,
 		CheckRetry: func(ctx context.Context, response *http.Response, err error) (bool, error) {
 			a, ok := ctx.Value(attemptsKey{}).(*attempts)
-			if !ok || ctx.Err() != nil || !a.again(response, err) {
+			if retry := ok && ctx.Err() == nil && a.again(response, err); !retry {
 				return false, nil
 			}
 			if err != nil && a.pooled {

@@ -43,7 +43,7 @@ func (p *AdmissionPlugin) Default() {
 
 // Timeout is the time that one call may take. The spec must be defaulted.
 func (s *Spec) Timeout() time.Duration {
-	return min(max(time.Duration(*s.TimeoutSeconds), 1)*time.Second, MaxTimeout)
+	return min(time.Duration(max(*s.TimeoutSeconds, 1))*time.Second, MaxTimeout)
 }
 
 // ReviewVersion is the first listed review version that usher speaks, or "".

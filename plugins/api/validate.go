@@ -15,7 +15,7 @@ import (
 const (
 	// MaxConditions is the most matchConditions that the apiserver takes in one entry.
 	MaxConditions = 64
-	// MaxExpression, in bytes, keeps one plugin's conditions from filling the configuration that all entries share.
+	// MaxExpression is in bytes. It keeps one plugin's conditions from filling the configuration that all entries share.
 	MaxExpression = 4096
 )
 

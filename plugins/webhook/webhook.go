@@ -17,11 +17,11 @@ import (
 // maxReview is above the largest review that usher sends.
 const maxReview = 64 << 20
 
-// Request and Response are those of an AdmissionReview.
-type (
-	Request  = admissionv1.AdmissionRequest
-	Response = admissionv1.AdmissionResponse
-)
+// Request is that of an AdmissionReview.
+type Request = admissionv1.AdmissionRequest
+
+// Response is that of an AdmissionReview.
+type Response = admissionv1.AdmissionResponse
 
 // Admission answers AdmissionReviews, in the version received.
 type Admission func(context.Context, *Request) Response

@@ -1,0 +1,56 @@
+# The programs that "make tools" installs live in the user's cache folder, where deploy/rig looks for them.
+CACHE_HOME := $(if $(filter Darwin,$(shell uname)),$(HOME)/Library/Caches,$(or $(XDG_CACHE_HOME),$(HOME)/.cache))
+export USHER_CACHE := $(CACHE_HOME)/usher
+export PATH := $(PATH):$(USHER_CACHE)/tools/bin
+LINT := $(USHER_CACHE)/lint/bin
+E2E := go test -count=1 -tags e2e -timeout 60m ./deploy/e2e
+VERSION ?= $(shell git describe --tags --match 'v*' 2>/dev/null || echo v0.0.0-g$$(git rev-parse --short HEAD))
+FUZZTIME ?= 2m
+
+.PHONY: test tools e2e differential faults fuzz lint generate dist
+
+test:
+	go test ./...
+
+tools:
+	deploy/rig/install-tools cluster jaeger
+
+# RUN=TestName runs one test.
+e2e: tools
+	$(E2E) -v -run '$(RUN)'
+
+differential: tools
+	$(E2E) -v -run TestDifferential -differential.scenarios 340
+
+faults: tools
+	$(E2E) -v -run TestFault -faults.full
+
+# Each target in turn, in 8 GiB of address space.
+fuzz:
+	grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' . | sed 's|/[^/]*:func | |' | while read -r package target; do \
+		(ulimit -v 8388608 && go test $$package -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME)) || exit 1; \
+	done
+
+lint:
+	deploy/rig/install-tools lint
+	go vet -tags e2e ./...
+	$(LINT)/golangci-lint run
+	cd deploy/e2e/thirdparty && go vet ./... && $(LINT)/golangci-lint run
+	$(LINT)/mypy --strict --cache-dir /dev/null plugins/examples/python
+	npx --yes -p typescript@7.1.2 tsc -p gateway/console
+	$(LINT)/shellcheck .ci/run deploy/rig/install-tools deploy/manifests/generate
+
+generate:
+	deploy/rig/install-tools cluster
+	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./plugins/api output:crd:dir=deploy/helm/usher/crds
+	deploy/manifests/generate
+
+dist:
+	deploy/rig/install-tools cluster
+	rm -rf dist
+	for target in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64; do \
+		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} go build -trimpath -ldflags '-s -w -X main.release=$(VERSION)' \
+			-o dist/usher_$(VERSION)_$${target%/*}_$${target#*/} ./cmd/usher || exit 1; \
+	done
+	helm package deploy/helm/usher --version $(VERSION:v%=%) --app-version $(VERSION) --destination dist
+	cd dist && shasum -a 256 usher* > SHA256SUMS
