@@ -22,7 +22,9 @@ import (
 )
 
 const (
-	podBytes   = 10_000
+	podBytes = 10_000
+	// settle is how long usher rests before its memory counts as idle.
+	settle     = 3 * time.Second
 	pluginWait = 5 * time.Millisecond
 )
 
@@ -175,6 +177,7 @@ func (b *bench) compare(ctx context.Context, plane *rig.ControlPlane, w work) er
 	if err := errors.Join(plane.SetPlugins(ctx, in("usher")...), plane.SetNative(ctx, in("native")...)); err != nil {
 		return err
 	}
+	time.Sleep(time.Duration(min(b.scale, 1) * float64(settle)))
 	idle, _ := u.Memory()
 	b.report.idle = max(b.report.idle, idle)
 	pod, err := json.Marshal(podOf(podBytes / 2)) // the apiserver adds as much again, in managedFields

@@ -12,7 +12,7 @@ import (
 // collector then runs many times a second, and too much in a burst.
 const (
 	gcHeadroom   = 16 << 20
-	minGCPercent = 30
+	minGCPercent = 15
 	maxGCPercent = 200
 )
 

@@ -105,7 +105,7 @@ func serve(ctx context.Context, config server.Config, delay time.Duration, log *
 	if err != nil {
 		return err
 	}
-	debug.FreeOSMemory() // what it took to load the table
+	defer time.AfterFunc(2*time.Second, debug.FreeOSMemory).Stop() // what it took to load the table and begin to lead
 	select {
 	case err = <-s.Failed():
 		delay = 0

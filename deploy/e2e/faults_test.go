@@ -123,8 +123,13 @@ func TestFaultAPluginRolls(t *testing.T) {
 
 	f.natively(append(f.standing(), rolling)...)
 	tr = f.traffic(4)
-	roll(tr)
-	sent, failed := tr.end(), len(tr.take())
+	failed := 0
+	for try := 0; try < 10 && failed == 0; try++ { // whether one fails is a matter of chance
+		roll(tr)
+		failed = len(tr.take())
+	}
+	sent := tr.end()
+	failed += len(tr.take())
 	tr.stop()
 	t.Logf("behind usher, 0 of %d failed; natively, %d of %d", behind, failed, sent)
 	if failed == 0 {

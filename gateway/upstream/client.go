@@ -29,9 +29,9 @@ const (
 	MaxCalls = 256
 	// maxWait for room at that limit fits in the second that an entry has beyond its plugins' timeouts.
 	maxWait = 500 * time.Millisecond
-	// rebalanceEvery is how often idle connections are dropped, so that a
-	// balancer of connections sends some to a replica that was added later.
-	rebalanceEvery = 5 * time.Second
+	// connectionLife is about how long a connection is used, so that a balancer
+	// of connections sends some to a replica that was added later.
+	connectionLife = 10 * time.Second
 	// smallBody is the size up to which a review is joined into one write,
 	// and a reply is read without asking for room.
 	smallBody = 128 << 10
@@ -47,6 +47,8 @@ type post struct {
 	priority Priority
 	// repeatable says that the plugin may process the review twice.
 	repeatable bool
+	// last closes the connection afterwards.
+	last bool
 	// probe makes a review like this one that holds nothing of a user's, and dryRun one that has no effect.
 	probe, dryRun func() [][]byte
 }
@@ -62,7 +64,7 @@ type client struct {
 	health     health
 	slots      chan struct{}
 	bigReplies chan struct{}
-	rebalanced atomic.Int64 // in Unix nanoseconds
+	retired    atomic.Int64 // in Unix nanoseconds
 }
 
 func newClient(spec *api.Spec, config Config, probers *sync.WaitGroup) *client {
@@ -90,7 +92,7 @@ func newClient(spec *api.Spec, config Config, probers *sync.WaitGroup) *client {
 		c.transport.Proxy = http.ProxyFromEnvironment // which never takes loopback
 	}
 	c.http = newRetrier(c.transport)
-	c.rebalanced.Store(time.Now().UnixNano())
+	c.retired.Store(time.Now().UnixNano())
 	return c
 }
 
@@ -124,7 +126,7 @@ func (c *client) call(ctx context.Context, p *post) ([]byte, int, *review.Fault)
 		return nil, 0, fault
 	}
 	defer func() { <-c.slots }()
-	c.rebalance()
+	p.last = c.retires()
 
 	reply, retries, fault := c.post(ctx, p)
 	if silent(fault) {
@@ -160,11 +162,11 @@ func (c *client) enter(ctx context.Context, priority Priority) *review.Fault {
 	return review.Faultf(review.Overloaded, "it has too many calls under way")
 }
 
-func (c *client) rebalance() {
-	last, now := c.rebalanced.Load(), time.Now().UnixNano()
-	if now-last > int64(rebalanceEvery) && c.rebalanced.CompareAndSwap(last, now) {
-		c.transport.CloseIdleConnections()
-	}
+// retires reports whether a call is to be its connection's last. Connections
+// go one at a time, more often the more there are, so that handshakes never bunch up.
+func (c *client) retires() bool {
+	last, now := c.retired.Load(), time.Now().UnixNano()
+	return (now-last)*int64(len(c.slots)) > int64(connectionLife) && c.retired.CompareAndSwap(last, now)
 }
 
 // post gives the plugin its full timeout, retries included, to send a whole reply.
@@ -178,6 +180,7 @@ func (c *client) post(ctx context.Context, p *post) ([]byte, int, *review.Fault)
 	if err != nil {
 		return nil, 0, review.AsFault(err)
 	}
+	request.Close = p.last
 	var reply []byte
 	response, err := c.http.Do(request)
 	if response != nil {

@@ -366,12 +366,12 @@ func TestOptionalCallsAreDroppedFirst(t *testing.T) {
 func TestConnectionsAreReusedAndRenewed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n, c := newNetwork(t, plugintest.Allow())
-		for range 160 {
+		for range 350 {
 			c.expect("")
 			time.Sleep(100 * time.Millisecond)
 		}
 		if dials := n.dials.Load(); dials != 4 {
-			t.Errorf("%d connections in 16 seconds", dials)
+			t.Errorf("%d connections in 35 seconds", dials)
 		}
 	})
 }
