@@ -25,10 +25,13 @@ differential: tools
 faults: tools
 	$(E2E) -v -run TestFault -faults.full
 
-# Each target in turn, in 8 GiB of address space.
+# Each target in turn, in 8 GiB of address space. Coverage of usher and its JSON
+# libraries guides it; instrumenting all of Kubernetes would only slow it down.
 fuzz:
 	grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' . | sed 's|/[^/]*:func | |' | while read -r package target; do \
-		(ulimit -v 8388608 && go test $$package -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME)) || exit 1; \
+		go test -c -o $$package/fuzz.test $(foreach p,./... github.com/tidwall/... github.com/evanphx/...,-gcflags=$(p)=-d=libfuzzer) $$package && \
+		(cd $$package && trap 'rm fuzz.test' EXIT && ulimit -v 8388608 && echo $$package $$target && \
+			./fuzz.test -test.run '^$$' -test.fuzz "^$$target\$$" -test.fuzztime $(FUZZTIME) -test.fuzzcachedir $(USHER_CACHE)/fuzz/$$package) || exit 1; \
 	done
 
 lint:

@@ -85,10 +85,14 @@ func chooseMode(config *server.Config, kubeconfig string) (err error) {
 	}
 	if config.Cluster, err = rest.InClusterConfig(); errors.Is(err, rest.ErrNotInCluster) {
 		config.DataDir, err = defaultDataDir()
-	} else if err != nil {
-		err = fmt.Errorf("in-cluster credentials: %w; to run without the cluster, give --data-dir", err)
+		return err
+	} else if err == nil {
+		_, err = config.ClientConfig()
 	}
-	return err
+	if err != nil {
+		return fmt.Errorf("in a Pod: %w; or, to run without the cluster, give --data-dir", err)
+	}
+	return nil
 }
 
 func defaultDataDir() (string, error) {

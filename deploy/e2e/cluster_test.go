@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -93,6 +94,14 @@ func TestTheCRDRefusesWhatASchemaCanTell(t *testing.T) {
 	c.kubectl(good, "create", "-f", "-").expect(t, 0)
 	c.kubectl("", "get", "admissionplugins").expect(t, 0, "NAME   TYPE       MODE      POLICY   ORDER   READY   HEALTHY   AGE", "a      Mutating   Enforce   Fail")
 	c.kubectl("", "get", "admissionplugin/a", "-o", "jsonpath={.spec.writes}").expect(t, 0, "[]")
+
+	reference, err := os.ReadFile("../../docs/plugin-reference.md")
+	ok(t, err)
+	var documented []string
+	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(reference), -1) {
+		documented = append(documented, block[1])
+	}
+	c.kubectl(strings.Join(documented, "---\n"), "create", "-f", "-").expect(t, 0, "team-label created", "backups created")
 }
 
 func TestABadPluginDisturbsNoOther(t *testing.T) {
@@ -157,6 +166,8 @@ func TestAPluginBehindAService(t *testing.T) {
 	c.awaitCondition("a", api.Healthy, "Reachable")
 	contains(t, c.verdictOn(), "through the Service")
 	c.kubectl("", "describe", "admissionplugin", "a").expect(t, 0, "Routed", "Warning  Unreachable", "Warning  Risk", "its own namespace policy", "Pods in kube-system")
+	c.kubectl("", "get", "admissionplugins", "-o", "wide").expect(t, 0, "the apiserver reaches it through the entry a.plugin.usher.internal")
+	c.kubectl("", "get", "events", "--field-selector", "involvedObject.kind=AdmissionPlugin").expect(t, 0, "admissionplugin/a", "Unreachable")
 }
 
 func TestItsConfigurationsAreKeptWithoutAFight(t *testing.T) {

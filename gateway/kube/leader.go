@@ -3,10 +3,8 @@ package kube
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -17,8 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
-	"k8s.io/client-go/tools/leaderelection"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/usher-gateway/usher/gateway/review"
 	"github.com/usher-gateway/usher/plugins/api"
@@ -27,10 +23,6 @@ import (
 )
 
 const (
-	// LeaseName is the name of the leader's Lease.
-	LeaseName = "usher"
-	// leaseDuration is how long changes wait after a leader dies. Admission does not wait.
-	leaseDuration = 10 * time.Second
 	// recheckEvery is how often the leader looks, with no event, at what it cannot watch.
 	recheckEvery = time.Second
 	// reachableAfter is how long a replica that serves takes to be in its Service, at the most.
@@ -69,55 +61,6 @@ type leader struct {
 	shared         []byte // the bundle in the ConfigMap
 	published      []byte // the bundle that all who call usher have
 	publishedSince time.Time
-}
-
-// Campaign stands for leader, again and again, until ctx ends.
-func (r *Replica) Campaign(ctx context.Context, duties Duties) error {
-	host, _ := os.Hostname()
-	r.campaigned = time.Now()
-	var term sync.Mutex // the elector does not wait for a term that it has ended
-	lock := &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: r.namespace, Name: LeaseName},
-		Client:     r.typed.CoordinationV1(),
-		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()[:8]},
-	}
-	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock:          lock,
-		LeaseDuration: leaseDuration, RenewDeadline: leaseDuration * 7 / 10, RetryPeriod: time.Second,
-		// Not ReleaseOnCancel: with it, a term outlasts its Lease while a release is being tried.
-		Callbacks: leaderelection.LeaderCallbacks{
-			OnStoppedLeading: func() {},
-			OnStartedLeading: func(ctx context.Context) {
-				term.Lock()
-				defer term.Unlock()
-				r.lead(ctx, duties)
-			},
-		},
-	})
-	if err != nil {
-		return err
-	}
-	r.running.Go(func() {
-		for ctx.Err() == nil {
-			elector.Run(ctx)
-		}
-		term.Lock()
-		defer term.Unlock()
-		r.release(context.WithoutCancel(ctx), lock)
-	})
-	return nil
-}
-
-// release lets another replica lead at once. If it fails, that one waits out the Lease.
-func (r *Replica) release(ctx context.Context, lock resourcelock.Interface) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	if record, _, err := lock.Get(ctx); err == nil && record.HolderIdentity == lock.Identity() {
-		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
-		if err := lock.Update(ctx, *record); err != nil {
-			r.log.Warn("cannot release the Lease", "error", err)
-		}
-	}
 }
 
 func (r *Replica) lead(ctx context.Context, duties Duties) {
