@@ -155,7 +155,7 @@ func (s scenario) routes(d dice, spec *api.Spec, variety int) {
 		rule.Scope = regv1.ScopeType(or("*", "Namespaced", "Cluster"))
 		spec.Rules = append(spec.Rules, rule)
 	}
-	if d.oneIn(6 * variety) {
+	if d.oneIn(4 * variety) {
 		spec.Kinds = append(spec.Kinds, api.GroupVersionKind{Group: s.targets[1].group, Version: s.targets[1].version, Kind: "Absent"})
 	}
 }

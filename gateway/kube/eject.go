@@ -146,7 +146,7 @@ func (e *Ejection) planAdmission(table *routing.Table, origin string, skip []str
 			case problem != "":
 				problems = append(problems, problem)
 			default:
-				native.Webhooks = append(native.Webhooks, entries.Native(p, nativeName(p, native), facts(resources)))
+				native.Webhooks = entries.Native(native.Webhooks, p, facts(resources))
 				if p.Spec.Writes != nil {
 					e.Notes = append(e.Notes, fmt.Sprintf("plugin %q is no longer held to its writes", p.Name))
 				}
@@ -170,16 +170,6 @@ func uncallable(p *routing.Plugin) string {
 		return fmt.Sprintf("plugin %q is at %s, and the apiserver has no cluster DNS; give it as a service", p.Name, p.Location)
 	}
 	return ""
-}
-
-// nativeName is the name that a plugin was imported under, or else its own, as far as the apiserver takes it.
-func nativeName(p *routing.Plugin, in *entries.Configuration) string {
-	for _, name := range []string{p.Object.Annotations[entries.NativeNameAnnotation], p.Name} {
-		if strings.Count(name, ".") >= 2 && !slices.ContainsFunc(in.Webhooks, func(w entries.Webhook) bool { return w.Name == name }) {
-			return name
-		}
-	}
-	return api.Shorten(p.Name, 200) + ".native" + entries.Suffix
 }
 
 // planConversions finds, for each CRD that converts through usher, the one plugin that does all its conversions.

@@ -1,8 +1,8 @@
 // Package entries turns a routing table into what usher registers with the
 // apiserver. It is a pure function.
 //
-// An entry is one item of a webhook configuration. Each admission plugin is in
-// exactly one, and an entry is never wider than its members are: with usher
+// An entry is one item of a webhook configuration. A request reaches a plugin
+// through one entry, which is never wider than its members are: with usher
 // down, the apiserver refuses what it would refuse with all the plugins down.
 package entries
 
@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	regv1 "k8s.io/api/admissionregistration/v1"
@@ -49,7 +50,7 @@ func Plan(table *routing.Table, facts Facts) []*Entry {
 	for _, typ := range []api.Type{api.Mutating, api.Validating} {
 		var members []member
 		for _, p := range table.All(typ).Plugins {
-			members = append(members, newMember(p, facts))
+			members = append(members, newMember(p, facts).parts()...)
 		}
 		group := groupValidators
 		if typ == api.Mutating {
@@ -59,7 +60,7 @@ func Plan(table *routing.Table, facts Facts) []*Entry {
 		for _, e := range entries {
 			slices.SortFunc(e.members, func(a, b member) int { return routing.Compare(a.Plugin, b.Plugin) })
 		}
-		slices.SortFunc(entries, func(a, b *Entry) int { return routing.Compare(a.members[0].Plugin, b.members[0].Plugin) })
+		slices.SortStableFunc(entries, func(a, b *Entry) int { return routing.Compare(a.members[0].Plugin, b.members[0].Plugin) })
 		finish(entries, typ, table.Namespace)
 		plan = append(plan, entries...)
 	}
@@ -113,12 +114,20 @@ func finish(entries []*Entry, typ api.Type, namespace string) {
 			e.Plugins = append(e.Plugins, m.Plugin)
 		}
 		if len(e.members) == 1 {
-			e.Name = api.Shorten(e.members[0].Name, 200) + ".plugin" + Suffix
+			e.Name = e.members[0].entryName("plugin")
 		} else {
 			shared++
 			e.Name = fmt.Sprintf("shared-%d%s", shared, Suffix)
 		}
 	}
+}
+
+// entryName is a name that no other plugin or part has.
+func (m member) entryName(label string) string {
+	if m.part > 0 {
+		label += "-" + strconv.Itoa(m.part+1)
+	}
+	return api.Shorten(m.Name, 200) + "." + label + Suffix
 }
 
 // FailurePolicy is what the apiserver does when it cannot reach usher.

@@ -154,3 +154,29 @@ func TestTheGuard(t *testing.T) {
 		t.Errorf("with the most conditions: %s", got)
 	}
 }
+
+func TestAnUnresolvedKindNeverTurnsConversionOff(t *testing.T) {
+	kinds := func(list string) string { return "kinds: [" + list + "]" }
+	const a1, a2, b1, b2 = "{group: x, version: v1, kind: A},", "{group: x, version: v2, kind: A},", "{group: x, version: v1, kind: B},", "{group: x, version: v2, kind: B},"
+	for spec, want := range map[string]string{
+		kinds(a1 + b1):                          "a.plugin [x] [v1] [*]",
+		kinds(a1 + a2):                          "a.plugin [x] [v1] [*] [x] [v2] [*]",
+		kinds(a1+b2) + ", matchPolicy: Exact":   "a.plugin [x] [v1] [*] [x] [v2] [*]",
+		kinds(a1 + b2):                          "a.plugin [x] [v1] [*]; a.plugin-2 [x] [v2] [*]",
+		kinds(b2) + "," + rule("x", "v1", "as"): "a.plugin [x] [v1] [as]; a.plugin-2 [x] [v2] [*]",
+		kinds(b2) + "," + rule("x", "*", "as"):  "a.plugin [x] [*] [as] [x] [v2] [*]",
+		kinds("{version: v1, kind: B}") + "," + rule("events.k8s.io", "v1", "events"): "a.plugin [events.k8s.io] [v1] [events]; a.plugin-2 [] [v1] [*]",
+	} {
+		var got []string
+		for _, w := range entries.Render(plan(t, api.Validating, spec), api.Validating, gateway).Webhooks {
+			text := strings.TrimSuffix(w.Name, entries.Suffix)
+			for _, r := range w.Rules {
+				text += fmt.Sprint(" ", r.APIGroups, r.APIVersions, r.Resources)
+			}
+			got = append(got, text)
+		}
+		if strings.Join(got, "; ") != want {
+			t.Errorf("%s: %q", spec, got)
+		}
+	}
+}

@@ -66,14 +66,16 @@ func exempt(x routing.Exemption) string {
 }
 
 // wanted is true, among the requests that the widened rules let in, for those
-// that the plugin's kinds and rules name.
+// that the member's kinds and rules name.
 func (m member) wanted() string {
-	exact := m.Spec.MatchPolicy == regv1.Exact
 	var alternatives []string
 	for _, kind := range m.unresolved {
 		tests := []string{in("request.kind.group", []string{kind.Group}), in("request.kind.kind", []string{kind.Kind})}
-		if exact {
+		if m.Spec.MatchPolicy == regv1.Exact {
 			tests = append(tests, in("request.kind.version", []string{kind.Version}))
+		}
+		for _, r := range m.elsewhere {
+			tests = append(tests, "!("+m.names(r)+")")
 		}
 		alternatives = append(alternatives, all(tests))
 	}
@@ -81,22 +83,27 @@ func (m member) wanted() string {
 		alternatives = append(alternatives, "has(request.subResource)") // no widened rule lets one in
 	}
 	for _, r := range m.rules {
-		var names []string
-		for _, resource := range r.Resources {
-			if name, sub, _ := strings.Cut(resource, "/"); sub == "" || sub == "*" {
-				names = append(names, name)
-			}
-		}
-		tests := []string{in("request.operation", r.Operations), in("request.kind.group", r.APIGroups), in("request.resource.resource", names)}
-		if exact {
-			tests = append(tests, in("request.kind.version", r.APIVersions))
-		}
-		if r.Scope != regv1.AllScopes {
-			tests = append(tests, fmt.Sprintf(`(has(request.namespace) && request.resource.resource != "namespaces") == %t`, r.Scope == regv1.NamespacedScope))
-		}
-		alternatives = append(alternatives, all(tests))
+		alternatives = append(alternatives, m.names(r))
 	}
 	return strings.Join(alternatives, " || ")
+}
+
+// names is a rule in CEL, for a request with no subresource.
+func (m member) names(r api.Rule) string {
+	var resources []string
+	for _, resource := range r.Resources {
+		if name, sub, _ := strings.Cut(resource, "/"); sub == "" || sub == "*" {
+			resources = append(resources, name)
+		}
+	}
+	tests := []string{in("request.operation", r.Operations), in("request.kind.group", r.APIGroups), in("request.resource.resource", resources)}
+	if m.Spec.MatchPolicy == regv1.Exact {
+		tests = append(tests, in("request.kind.version", r.APIVersions))
+	}
+	if r.Scope != regv1.AllScopes {
+		tests = append(tests, fmt.Sprintf(`(has(request.namespace) && request.resource.resource != "namespaces") == %t`, r.Scope == regv1.NamespacedScope))
+	}
+	return all(tests)
 }
 
 // in is the CEL test that a variable has one of the values, which a wildcard makes true.

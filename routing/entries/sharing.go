@@ -20,6 +20,10 @@ type member struct {
 	unresolved []api.GroupVersionKind
 	terms      sets.Set[string] // selector terms and conditions, as written
 	alone      string           // why it shares with nobody, if so
+
+	// For a plugin in several parts: which this is, and the rules that another part has.
+	part      int
+	elsewhere []api.Rule
 }
 
 func newMember(p *routing.Plugin, facts Facts) member {

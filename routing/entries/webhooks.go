@@ -1,6 +1,7 @@
 package entries
 
 import (
+	"slices"
 	"strings"
 
 	regv1 "k8s.io/api/admissionregistration/v1"
@@ -80,17 +81,24 @@ func (e *Entry) webhook(gateway regv1.WebhookClientConfig) Webhook {
 	return w
 }
 
-// Native gives the entry with which the apiserver would call a plugin directly.
-func Native(p *routing.Plugin, name string, facts Facts) Webhook {
-	m := newMember(p, facts)
-	e := &Entry{members: []member{m}}
-	rules := m.rules
-	if len(m.unresolved) > 0 {
-		rules = e.rules()
+// Native appends the entries with which the apiserver would call a plugin directly.
+// One has the name that the plugin was imported under, or its own, if the apiserver takes that.
+func Native(webhooks []Webhook, p *routing.Plugin, facts Facts) []Webhook {
+	for _, m := range newMember(p, facts).parts() {
+		e, rules := &Entry{members: []member{m}}, m.rules
+		if len(m.unresolved) > 0 {
+			rules = e.rules()
+		}
+		w := m.webhook(rules)
+		w.Name, w.MatchConditions = m.entryName("native"), e.conditions(nil)
+		for _, name := range []string{p.Name, p.Object.Annotations[NativeNameAnnotation]} {
+			if strings.Count(name, ".") >= 2 && !slices.ContainsFunc(webhooks, func(taken Webhook) bool { return taken.Name == name }) {
+				w.Name = name
+			}
+		}
+		webhooks = append(webhooks, w)
 	}
-	w := m.webhook(rules)
-	w.Name, w.MatchConditions = name, e.conditions(nil)
-	return w
+	return webhooks
 }
 
 // webhook copies the plugin's native fields.
