@@ -21,6 +21,8 @@ tests:
     values: 0+1x25
   - series: apiserver_admission_webhook_fail_open_count{job="apiserver", instance="a", name="shared-2.usher.internal"}
     values: _x14 1x10
+  - series: apiserver_admission_webhook_fail_open_count{job="apiserver", instance="a", name="ejected.native-2.usher.internal"}
+    values: 0+1x25
   - series: apiserver_admission_webhook_fail_open_count{job="apiserver", instance="a", name="policy.example.com"}
     values: 0+1x25
   alert_rule_test:

@@ -5,15 +5,15 @@
 # second half: the series exists now, and some recent scrape of its target lacked it.
 groups:
 # These two read the apiserver's metrics, so they work while usher is down.
-# Entries that end in .native.usher.internal are those of usher eject, and call no usher.
+# Entries named NAME.native.usher.internal or NAME.native-2.usher.internal are those of usher eject, and call no usher.
 - name: usher-apiserver
   rules:
   - alert: UsherUnreachable
     expr: |
       sum by (name) (
-        increase(apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error", name=~".+[.]usher[.]internal", name!~".+[.]native[.]usher[.]internal"}[5m]) > 0
-        or apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error", name=~".+[.]usher[.]internal", name!~".+[.]native[.]usher[.]internal"}
-        and count_over_time(apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error", name=~".+[.]usher[.]internal", name!~".+[.]native[.]usher[.]internal"}[5m])
+        increase(apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error", name=~".+[.]usher[.]internal", name!~".+[.]native(-[0-9]+)?[.]usher[.]internal"}[5m]) > 0
+        or apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error", name=~".+[.]usher[.]internal", name!~".+[.]native(-[0-9]+)?[.]usher[.]internal"}
+        and count_over_time(apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error", name=~".+[.]usher[.]internal", name!~".+[.]native(-[0-9]+)?[.]usher[.]internal"}[5m])
           < on (job, instance) group_left () max by (job, instance) (sum_over_time(up[5m]))
       )
     labels:
@@ -23,9 +23,9 @@ groups:
   - alert: UsherBypassed
     expr: |
       sum by (name) (
-        increase(apiserver_admission_webhook_fail_open_count{name=~".+[.]usher[.]internal", name!~".+[.]native[.]usher[.]internal"}[5m]) > 0
-        or apiserver_admission_webhook_fail_open_count{name=~".+[.]usher[.]internal", name!~".+[.]native[.]usher[.]internal"}
-        and count_over_time(apiserver_admission_webhook_fail_open_count{name=~".+[.]usher[.]internal", name!~".+[.]native[.]usher[.]internal"}[5m])
+        increase(apiserver_admission_webhook_fail_open_count{name=~".+[.]usher[.]internal", name!~".+[.]native(-[0-9]+)?[.]usher[.]internal"}[5m]) > 0
+        or apiserver_admission_webhook_fail_open_count{name=~".+[.]usher[.]internal", name!~".+[.]native(-[0-9]+)?[.]usher[.]internal"}
+        and count_over_time(apiserver_admission_webhook_fail_open_count{name=~".+[.]usher[.]internal", name!~".+[.]native(-[0-9]+)?[.]usher[.]internal"}[5m])
           < on (job, instance) group_left () max by (job, instance) (sum_over_time(up[5m]))
       )
     labels:
