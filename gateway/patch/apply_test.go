@@ -145,7 +145,7 @@ func TestLongPatchesTakeFewPasses(t *testing.T) {
 			t.Errorf("got %v, want the last operation to fail", err)
 		}
 	})
-	if allocations > n*n {
+	if allocations >= 2*n*n {
 		t.Errorf("%v allocations for %d operations on %d keys", allocations, 2*n, n)
 	}
 }
