@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -186,10 +187,11 @@ func (c *client) post(ctx context.Context, p *post) ([]byte, int, *review.Fault)
 	if response != nil {
 		defer response.Body.Close()
 	}
-	if err == nil {
+	// What comes once ctx has ended may be the plugin's reaction to the hang-up, and is no answer.
+	if err = cmp.Or(err, ctx.Err()); err == nil {
 		reply, err = c.read(ctx, response, request.ContentLength)
 	}
-	if err != nil {
+	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return nil, attempts.retries, c.explain(ctx, err, timeout, attempts.connected)
 	}
 	return reply, attempts.retries, nil

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httptrace"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -406,5 +407,28 @@ func TestAPluginThatChokesOnProbesComesBack(t *testing.T) {
 				c.expect("")
 			})
 		})
+	}
+}
+
+// A plugin may answer a hang-up with an empty 200. Taken for its failure, that would skip it under Ignore.
+func TestAReplyAfterTheDeadlineIsNoAnswer(t *testing.T) {
+	server := httptest.NewServer(plugintest.Raw(http.StatusOK, ""))
+	defer server.Close()
+	c := newCaller(t, upstream.Config{}, at(server.URL))
+	request, err := review.DryRun(admissionv1.AdmissionRequest{
+		Kind: metav1.GroupVersionKind{Version: "v1", Kind: "Pod"}, Resource: metav1.GroupVersionResource{Version: "v1", Resource: "pods"}, Operation: admissionv1.Create,
+	}, []byte("{}"), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range 100 {
+		// The transport pools the connection of an empty reply just before it hands the reply over.
+		ctx, cancel := context.WithCancel(t.Context())
+		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{PutIdleConn: func(error) { cancel() }})
+		_, _, fault := c.Admit(ctx, c.plugin, upstream.Admission{Request: request, Object: request.Object.Raw})
+		cancel()
+		if fault == nil || fault.Cause != review.Deadline {
+			t.Fatalf("got %v, want the deadline", fault)
+		}
 	}
 }
