@@ -25,7 +25,7 @@ func reads(pointers ...string) func(*api.Spec) {
 	return func(s *api.Spec) { s.Reads = append([]string{}, pointers...) }
 }
 
-// teach has the gateway learn that a, which comes first, changes nothing, and then makes it do something.
+// teach has the gateway learn that the others get the object that a gets, and then makes a do something.
 func (r *rig) teach(then http.Handler, others ...*api.AdmissionPlugin) *rig {
 	r.t.Helper()
 	r.set(append(others, r.Mutator("a", plugintest.Allow()))...).mutate(labelledPod)

@@ -21,6 +21,12 @@ import (
 // memory, and the clock moves only when every goroutine is waiting. So the speed of the machine does not matter.
 func withFakeTime(t *testing.T, test func(t *testing.T, r *rig)) {
 	t.Helper()
+	withReplicas(t, 1, func(t *testing.T, replicas []*rig) { test(t, replicas[0]) })
+}
+
+// withReplicas is withFakeTime for several gateways, which share the server for their plugins.
+func withReplicas(t *testing.T, count int, test func(t *testing.T, replicas []*rig)) {
+	t.Helper()
 	plugins := plugintest.NewServer(t) // Only its handlers and its certificate are used.
 	synctest.Test(t, func(t *testing.T) {
 		// This runs last. It lets the timers of closed connections expire, so that no goroutine is left.
@@ -28,13 +34,16 @@ func withFakeTime(t *testing.T, test func(t *testing.T, r *rig)) {
 
 		toPlugins := newPipeListener()
 		serve(t, tls.NewListener(toPlugins, plugins.TLS.Clone()), plugins)
-		r, handler := assemble(t, plugins, routing.Environment{}, upstream.Dialer{Dial: toPlugins.dial})
-
-		toGateway := newPipeListener()
-		serve(t, toGateway, handler)
-		r.url = "http://localhost"
-		r.client.Transport = &http.Transport{DialContext: toGateway.dial}
-		test(t, r)
+		var replicas []*rig
+		for range count {
+			r, handler := assemble(t, plugins, routing.Environment{}, upstream.Dialer{Dial: toPlugins.dial})
+			toGateway := newPipeListener()
+			serve(t, toGateway, handler)
+			r.url = "http://localhost"
+			r.client.Transport = &http.Transport{DialContext: toGateway.dial}
+			replicas = append(replicas, r)
+		}
+		test(t, replicas)
 	})
 }
 

@@ -252,7 +252,8 @@ components:
         mode: {$ref: "#/components/schemas/Mode"}
         url: {type: string}
         turn: {type: string, enum: [early, second, completing]}
-        startNanos: {type: integer}
+        held: {type: boolean, description: An early call that one entry's review made for another entry.}
+        startNanos: {type: integer, description: Negative for a held call that began before this review.}
         durationNanos: {type: integer}
         retries: {type: integer}
         outcome: {$ref: "#/components/schemas/Outcome"}

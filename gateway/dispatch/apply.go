@@ -74,7 +74,7 @@ func (c *call) decodePatch(kubeMinor int) patch.Patch {
 }
 
 func (r *request) applyOperations(ctx context.Context, c *call, operations patch.Patch, object []byte, defaulted bool) {
-	if len(r.candidates) > 1 {
+	if c.record.Invocation == decision.Early {
 		c.depends = operations.Depends()
 	}
 	patched, err := operations.Apply(ctx, object)

@@ -25,6 +25,9 @@ type call struct {
 	// object is what the plugin is sent.
 	object []byte
 	record *decision.Call
+	began  time.Time
+	// second is true for a call in usher's own second round.
+	second bool
 	// room pays for the reply and the patch work. An optional call has its own, and any other has the request's.
 	room *budget.Lease
 	// done is closed when a call that was made by start is over.
@@ -38,7 +41,7 @@ type call struct {
 
 	// The fields below are set when the patch has been applied.
 	changes patch.Changes
-	// depends are the pointers that the patch relies on. They are known only if there are other mutators.
+	// depends are the pointers that the patch relies on. They are known only for an early call.
 	depends []string
 	// patched is the patch's result.
 	patched []byte
@@ -48,19 +51,22 @@ type call struct {
 	kept int64
 }
 
-// newCall adds a call to the request, without making it.
-func (r *request) newCall(p *routing.Plugin, object []byte, invocation decision.Invocation) *call {
-	c := &call{
+func newCall(p *routing.Plugin, object []byte, invocation decision.Invocation) *call {
+	return &call{
 		plugin: p,
 		object: object,
-		record: &decision.Call{
-			Plugin:     p.Name,
-			Mode:       p.Spec.Mode,
-			URL:        p.Location,
-			Invocation: invocation,
-			Start:      time.Since(r.record.Time),
-		},
+		record: &decision.Call{Plugin: p.Name, Mode: p.Spec.Mode, URL: p.Location, Invocation: invocation},
+		began:  time.Now(),
+		second: invocation == decision.Second,
 	}
+}
+
+// ended is when the call was over. It must be.
+func (c *call) ended() time.Time { return c.began.Add(c.record.Duration) }
+
+// addCall adds a call to the request, without making it.
+func (r *request) addCall(p *routing.Plugin, object []byte, invocation decision.Invocation) *call {
+	c := newCall(p, object, invocation)
 	r.calls = append(r.calls, c)
 	return c
 }
@@ -69,12 +75,12 @@ func (r *request) newCall(p *routing.Plugin, object []byte, invocation decision.
 func (r *request) prepareCall(
 	ctx context.Context, p *routing.Plugin, object []byte, invocation decision.Invocation,
 ) *call {
-	c := r.newCall(p, object, invocation)
+	c := r.addCall(p, object, invocation)
 	if !r.optional(c) {
 		c.room = r.room
 		return c
 	}
-	c.room, c.err = r.reserveSpare(ctx, c)
+	c.room, c.err = r.reserveOptional(ctx, c)
 	return c
 }
 
@@ -122,7 +128,7 @@ func (r *request) beginSpan(ctx context.Context, c *call) context.Context {
 // endCall must be deferred in the goroutine of a call. It notes how long the call took, and turns a panic into the
 // call's error.
 func (r *request) endCall(c *call) {
-	c.record.Duration = cmp.Or(c.record.Duration, time.Since(r.record.Time)-c.record.Start)
+	c.record.Duration = cmp.Or(c.record.Duration, time.Since(c.began))
 	if cause := recover(); cause != nil {
 		err := LogPanic(r.dispatcher.log, cause)
 		c.failFatally(review.Errorf(review.Internal, "%v", err))

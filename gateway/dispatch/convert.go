@@ -73,7 +73,7 @@ func (r *request) convert(ctx context.Context, conversion *review.Conversion) er
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelChunks)
 	for _, ch := range chunks {
-		c := r.newCall(ch.converter, nil, decision.Ordinary)
+		c := r.addCall(ch.converter, nil, decision.Ordinary)
 		group.Go(func() error {
 			r.convertChunk(groupCtx, c, ch, conversion)
 			if c.err == nil {
@@ -131,7 +131,7 @@ func findConverter(
 
 // convertChunk makes the call for one chunk, and puts the converted objects in their places in the list.
 func (r *request) convertChunk(ctx context.Context, c *call, ch *chunk, conversion *review.Conversion) {
-	c.record.Start = time.Since(r.record.Time) // The chunk may have waited for others.
+	c.began = time.Now() // The chunk may have waited for others.
 	defer r.endCall(c)
 	ctx = r.beginSpan(ctx, c)
 	part := review.Conversion{Desired: conversion.Desired, Objects: ch.objects}

@@ -2,12 +2,14 @@
 // It knows nothing of how the review arrived. The webhook handler, explain and check all use it.
 //
 // The three phases are in validate.go, mutate.go and convert.go. The steps of a call to one plugin are in match.go,
-// call.go, apply.go and judge.go, in that order. room.go says how they share memory.
+// call.go, apply.go and judge.go, in that order. room.go says how they share memory, and early.go how a mutator is
+// called before its turn.
 package dispatch
 
 import (
 	"context"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"sync"
 	"time"
@@ -38,7 +40,7 @@ const (
 	// Explaining is for a dry run that is shown to the person who sent the object.
 	//
 	// Its record lists every skipped plugin and may quote the object, so it must not be stored or logged. Its calls
-	// are the first to be dropped under load. It makes no early calls, and leaves the mutation history as it is.
+	// are the first to be dropped under load. It makes and takes no early calls, and teaches the history nothing.
 	// Its shadow calls end with its context.
 	Explaining
 )
@@ -58,14 +60,17 @@ type Options struct {
 
 // Dispatcher holds what all reviews share. It is safe for concurrent use.
 type Dispatcher struct {
-	pool    Pool
-	log     *slog.Logger
-	history *mutationHistory
+	pool Pool
+	log  *slog.Logger
 
-	required, spare *budget.Budget
+	seed    maphash.Seed
+	history *history
+	held    *heldGuesses
 
-	shadowLifetime context.Context //nolint:containedctx // Shadow calls outlive their requests.
-	cancelShadows  context.CancelFunc
+	required, spare, early *budget.Budget
+
+	lifetime context.Context //nolint:containedctx // Shadow and held calls outlive their requests.
+	cancel   context.CancelFunc
 	// goroutines are all those that can outlive a call of Run.
 	goroutines sync.WaitGroup
 }
@@ -73,21 +78,25 @@ type Dispatcher struct {
 // New returns a dispatcher that calls plugins through the pool. Close it before closing the pool.
 func New(pool Pool, log *slog.Logger) *Dispatcher {
 	lifetime, cancel := context.WithCancel(context.Background())
+	learnt := new(history)
 	return &Dispatcher{
-		pool:           pool,
-		log:            log,
-		history:        newMutationHistory(),
-		required:       budget.NewQueued(requiredBytes, queueBytes),
-		spare:          budget.New(spareBytes),
-		shadowLifetime: lifetime,
-		cancelShadows:  cancel,
+		pool:     pool,
+		log:      log,
+		seed:     maphash.MakeSeed(),
+		history:  learnt,
+		held:     &heldGuesses{history: learnt, byKey: map[uint64][]*guess{}},
+		required: budget.NewQueued(requiredBytes, queueBytes),
+		spare:    budget.New(spareBytes),
+		early:    budget.New(earlyBytes),
+		lifetime: lifetime,
+		cancel:   cancel,
 	}
 }
 
-// Close cancels the shadow calls. It waits until all calls are over and every function given to
+// Close cancels the shadow and held calls. It waits until all calls are over and every function given to
 // Result.WhenFinished has returned. No review may be dispatched or finished during or after it.
 func (d *Dispatcher) Close() {
-	d.cancelShadows()
+	d.cancel()
 	d.goroutines.Wait()
 }
 

@@ -192,7 +192,7 @@ func TestExplainShowsValidatorsTheMutatorsOutput(t *testing.T) {
 	})
 }
 
-func TestExplainTeachesTheMutationHistoryNothing(t *testing.T) {
+func TestExplainTeachesTheHistoryNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := newDispatcher(t, nil)
 		table := tableOf(plugin("a", api.Mutating), plugin("b", api.Mutating, plugintest.Pure))

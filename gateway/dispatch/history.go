@@ -1,98 +1,120 @@
 package dispatch
 
 import (
+	"bytes"
 	"hash/maphash"
-	"slices"
+	"sync"
 
-	admissionv1 "k8s.io/api/admission/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/lru"
+	"github.com/tidwall/gjson"
 
-	"github.com/usher-gateway/usher/gateway/dispatch/patch"
 	"github.com/usher-gateway/usher/gateway/dispatch/review"
-	"github.com/usher-gateway/usher/routing"
 )
 
+// These say how many guesses in a row must be right before usher acts on the next one. Whatever the share of right
+// guesses is, they keep the wasted calls for one situation below one in sixteen.
 const (
-	// historySize bounds the memory of the history. If an item is forgotten, the next request makes fewer early calls.
-	historySize = 4096
-	// historyWindow is about how many of a mutator's latest answers its changeRate reflects.
-	historyWindow = 32
-	// wholeObject is the JSON pointer to the whole object.
-	wholeObject = ""
+	doubtAtFirst      = 1
+	doubtInherited    = 3 // at most, for a situation that is like a known one
+	doubtAfterMiss    = 8
+	doubtAfterWaste   = 16
+	historyGeneration = 1 << 15 // situations
 )
 
-// mutationStats say how one mutator has answered one operation on one resource.
-type mutationStats struct {
-	answers int
-	// changeRate is the share of its answers that changed the object or refused it.
-	changeRate float64
-	// changed are the paths that the last such answer changed, and dependsOn are those that its patch relied on.
-	changed, dependsOn []string
-}
+// A situation describes a guess at three levels of detail. Each is a hash, so the history keeps nothing of a request.
+//
+//  1. The operation, the resource, and the mutators from the one whose turn it is to the one that is guessed at.
+//  2. Also the namespace, and the keys of the object's labels and annotations. Injectors go by those.
+//  3. Also the labels' values and the number of fields. That tells workloads apart, and often the two rounds.
+type situation [3]uint64
 
-// mutationHistory remembers how often and where each mutator changes objects. It is safe for concurrent use. Two
-// answers that are added at the same moment may count as one, which does no harm.
-type mutationHistory struct {
-	seed  maphash.Seed
-	cache *lru.Cache
-}
+// newSituation describes a request with its object at one point of the chain. It names no mutator yet.
+func newSituation(seed maphash.Seed, r *review.Request, object []byte) situation {
+	var h maphash.Hash
+	h.SetSeed(seed)
+	var s situation
+	maphash.WriteComparable(&h, r.Resource)
+	maphash.WriteComparable(&h, [2]string{r.SubResource, string(r.Operation)})
+	s[0] = h.Sum64()
 
-func newMutationHistory() *mutationHistory {
-	return &mutationHistory{seed: maphash.MakeSeed(), cache: lru.New(historySize)}
-}
-
-// key is a hash, so that the history keeps no strings of a request in memory.
-func (h *mutationHistory) key(p *routing.Plugin, r *review.Request) uint64 {
-	type fields struct {
-		plugin, subresource string
-		resource            metav1.GroupVersionResource
-		operation           admissionv1.Operation
-	}
-	return maphash.Comparable(h.seed, fields{p.Name, r.SubResource, r.Resource, r.Operation})
-}
-
-// stats returns what is known of a plugin. With no history, it assumes that the plugin changes every field.
-func (h *mutationHistory) stats(p *routing.Plugin, r *review.Request) mutationStats {
-	value, _ := h.cache.Get(h.key(p, r))
-	if known, ok := value.(mutationStats); ok {
-		return known
-	}
-	return mutationStats{changeRate: 1, changed: []string{wholeObject}}
-}
-
-// add counts one answer of a plugin.
-func (h *mutationHistory) add(p *routing.Plugin, r *review.Request, changed, dependsOn []string) {
-	stats := h.stats(p, r)
-	sample := 0.0
-	if len(changed) > 0 {
-		sample = 1
-		stats.changed = changed
-		stats.dependsOn = dependsOn
-	}
-	stats.answers = min(stats.answers+1, historyWindow)
-	stats.changeRate += (sample - stats.changeRate) / float64(stats.answers)
-	h.cache.Add(h.key(p, r), stats)
-}
-
-// chanceUntouched is the chance that none of the mutators changes anything at the pointers.
-func chanceUntouched(pointers []string, mutators []mutationStats) float64 {
-	chance := 1.0
-	for _, stats := range mutators {
-		if stats.touches(pointers) {
-			chance *= 1 - stats.changeRate
+	metadata := gjson.GetBytes(object, "metadata.{labels,annotations}")
+	maphash.WriteComparable(&h, r.Namespace)
+	for _, values := range metadata.ForEach {
+		for key := range values.ForEach {
+			maphash.WriteComparable(&h, key.Str)
 		}
 	}
-	return chance
+	s[1] = h.Sum64()
+
+	maphash.WriteComparable(&h, metadata.Get("labels").Raw)
+	maphash.WriteComparable(&h, bytes.Count(object, []byte(":")))
+	s[2] = h.Sum64()
+	return s
 }
 
-// touches reports whether the mutator's last change affects an answer that relies on the pointers.
-func (s mutationStats) touches(pointers []string) bool {
-	for _, changed := range s.changed {
-		overlaps := func(pointer string) bool { return patch.Overlap(pointer, changed) }
-		if changed == wholeObject || slices.ContainsFunc(pointers, overlaps) {
-			return true
-		}
+// then is the situation one step further along the chain.
+func (s situation) then(seed maphash.Seed, step string) situation {
+	name := maphash.String(seed, step)
+	for i := range s {
+		s[i] = maphash.Comparable(seed, [2]uint64{s[i], name})
 	}
-	return false
+	return s
+}
+
+// history remembers in which situations guesses were right. It is safe for concurrent use.
+type history struct {
+	mu sync.Mutex
+	// These map each level of a situation to its doubt. When recent is full, it takes the place of older.
+	recent, older map[uint64]uint8
+}
+
+// trusts reports whether a guess is worth a call.
+func (h *history) trusts(s situation) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.doubts(s)[len(s)-1] == 0
+}
+
+// right counts a guess that came true.
+func (h *history) right(s situation) {
+	h.update(s, func(doubt uint8) uint8 { return max(doubt, 1) - 1 })
+}
+
+// wrong counts a guess that did not come true. If a call was made for it, that was wasted.
+func (h *history) wrong(s situation, called bool) {
+	h.update(s, func(uint8) uint8 {
+		if called {
+			return doubtAfterWaste
+		}
+		return doubtAfterMiss
+	})
+}
+
+func (h *history) update(s situation, next func(doubt uint8) uint8) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	doubts := h.doubts(s)
+	if h.recent == nil || len(h.recent) >= historyGeneration {
+		h.older = h.recent
+		h.recent = map[uint64]uint8{}
+	}
+	for level, key := range s {
+		h.recent[key] = next(doubts[level])
+	}
+}
+
+// doubts gives the doubt at each level. A level that is not known takes after the one above it.
+func (h *history) doubts(s situation) (doubts [len(situation{})]uint8) {
+	inherited := uint8(doubtAtFirst)
+	for level, key := range s {
+		doubt, known := h.recent[key]
+		if !known {
+			doubt, known = h.older[key]
+		}
+		if !known {
+			doubt = inherited
+		}
+		doubts[level] = doubt
+		inherited = min(doubt, doubtInherited)
+	}
+	return doubts
 }

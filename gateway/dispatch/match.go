@@ -44,7 +44,7 @@ func (r *request) passOver(ctx context.Context, p *routing.Plugin, m match) {
 		r.recordSkip(p, skipConditionFailed)
 		return
 	}
-	c := r.newCall(p, nil, decision.Ordinary)
+	c := r.addCall(p, nil, decision.Ordinary)
 	switch {
 	case ctx.Err() != nil:
 		c.err = review.Errorf(review.Deadline, "the request's deadline passed while it was matched")

@@ -3,8 +3,7 @@ package dispatch
 import (
 	"context"
 	"slices"
-
-	regv1 "k8s.io/api/admissionregistration/v1"
+	"time"
 
 	"github.com/usher-gateway/usher/gateway/observe/decision"
 	"github.com/usher-gateway/usher/plugins/api"
@@ -31,7 +30,10 @@ type chain struct {
 	// upToDate are the IfNeeded mutators that have been called since the last change. The next change moves them
 	// to reinvoke, the list for the second round.
 	upToDate, reinvoke []*routing.Plugin
-	early              earlyCalls
+	inSecondRound      bool
+
+	guesses   guesses
+	graceUsed time.Duration
 }
 
 // mutate invokes the mutators in order, until one refuses the request. It returns the object as they left it, and
@@ -42,7 +44,23 @@ func (r *request) mutate(ctx context.Context) (object, merged []byte, err error)
 		attributes: r.route.Attributes(&r.admission.AdmissionRequest),
 		matches:    make([]*match, len(r.candidates)),
 		merger:     merger{received: r.admission.Object.Raw},
+		graceUsed:  time.Since(r.record.Time),
 	}
+	ch.run(ctx)
+	if !r.verdict.Refused() {
+		merged, r.changed, err = ch.merger.patch()
+		for _, c := range r.finishWarnCalls() {
+			r.judge(c)
+		}
+	}
+	ch.end()
+	return ch.attributes.Object, merged, err
+}
+
+func (ch *chain) run(ctx context.Context) {
+	r := ch.request
+	goesOn := false
+	defer func() { ch.settleRest(goesOn) }() // Even a panic must leave no early call behind.
 	for i, p := range r.candidates {
 		if r.verdict.Refused() {
 			r.recordSkip(p, skipNotReached)
@@ -53,15 +71,12 @@ func (r *request) mutate(ctx context.Context) (object, merged []byte, err error)
 	// For an entry, the apiserver runs the second round.
 	if !r.route.Entry {
 		ch.secondRound(ctx)
+		return
 	}
-	if !r.verdict.Refused() {
-		merged, r.changed, err = ch.merger.patch()
-		for _, c := range r.finishWarnCalls() {
-			r.judge(c)
-		}
+	if !r.verdict.Refused() && len(ch.changedBy) > 0 && r.guessing() {
+		ch.guessAfterChange(ctx)
 	}
-	ch.end()
-	return ch.attributes.Object, merged, err
+	goesOn = !r.verdict.Refused()
 }
 
 // end keeps the mutators' changes for an explanation. Otherwise it lets go of them, because shadow calls can keep
@@ -79,6 +94,7 @@ func (ch *chain) end() {
 }
 
 func (ch *chain) secondRound(ctx context.Context) {
+	ch.inSecondRound = true
 	for i, p := range ch.request.candidates {
 		if ch.request.verdict.Refused() {
 			return
@@ -103,28 +119,30 @@ func (ch *chain) invoke(ctx context.Context, i int, invocation decision.Invocati
 	case api.Warn:
 		r.warn(ctx, p, ch.attributes.Object, invocation)
 	default:
-		if invocation == decision.Ordinary {
-			ch.startEarlyCalls(ctx, i)
-		}
-		ch.enforce(ctx, p, invocation)
+		ch.enforce(ctx, i, invocation)
 	}
 }
 
 // enforce gets the answer of a mutator in Enforce mode, and applies it to the chain's object.
-func (ch *chain) enforce(ctx context.Context, p *routing.Plugin, invocation decision.Invocation) {
+func (ch *chain) enforce(ctx context.Context, i int, invocation decision.Invocation) {
 	r := ch.request
-	c := ch.takeEarlyCall(ctx, p)
+	p := r.candidates[i]
+	var c *call
+	if r.guessing() {
+		answered := ch.settleTurn(p)
+		ch.guessAtTurn(ctx, i)
+		c = ch.takeEarlyCall(ctx, p, answered)
+	}
 	if c == nil {
 		c = r.prepareCall(ctx, p, ch.attributes.Object, invocation)
 		r.run(ctx, c)
 		r.apply(ctx, c, c.object, ch.defaulted || ch.endsWith(p))
 	}
 	r.judge(c)
-	ch.learn(c)
 	if c.next != nil {
 		ch.advance(c)
 	}
-	if p.Spec.ReinvocationPolicy == regv1.IfNeededReinvocationPolicy {
+	if ifNeeded(p) {
 		ch.upToDate = append(ch.upToDate, p)
 	}
 	// A long chain must not keep every version of the object in memory.
@@ -166,4 +184,5 @@ func (ch *chain) advance(c *call) {
 	ch.attributes = ch.attributes.With(c.next)
 	ch.defaulted = true
 	clear(ch.matches)
+	ch.guesses.present = outlook{}
 }

@@ -109,12 +109,13 @@ func (r *request) recordCalls() {
 		if c.record.Outcome == "" {
 			c.recordUnused()
 		}
+		c.record.Start = c.began.Sub(r.record.Time)
 		r.record.Calls[i] = c.record
 	}
 }
 
 func (c *call) round() int {
-	if c.record.Invocation == decision.Second {
+	if c.second {
 		return 2
 	}
 	return 1
@@ -122,13 +123,10 @@ func (c *call) round() int {
 
 // recordUnused gives an outcome to a call that was never judged.
 func (c *call) recordUnused() {
-	sent := c.err == nil || c.err.Cause != review.Overloaded
-	if sent && c.record.Invocation == decision.Early {
-		c.record.Outcome = decision.Discarded
-		c.record.Detail = cmp.Or(c.record.Detail, "its turn never came")
-		return
-	}
 	c.record.Outcome = decision.Abandoned
+	if c.record.Invocation == decision.Early {
+		c.record.Outcome = decision.Discarded
+	}
 }
 
 // overwrites finds where a call replaced or removed what an earlier plugin had set, or put back what it had removed.

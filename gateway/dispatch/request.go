@@ -38,9 +38,12 @@ type request struct {
 
 	calls     []*call
 	warnCalls []warnCall
+	// held are the early calls that were left for the reviews of other entries.
+	held []*guess
 	// running counts the calls that are under way in other goroutines.
-	running        sync.WaitGroup
-	hasShadowCalls bool
+	running sync.WaitGroup
+	// outlivesAnswer says that there are shadow calls or held ones, which the answer does not wait for.
+	outlivesAnswer bool
 }
 
 func (d *Dispatcher) newRequest(ctx context.Context, route *routing.Route, options Options) *request {
@@ -56,7 +59,7 @@ func (d *Dispatcher) newRequest(ctx context.Context, route *routing.Route, optio
 		purpose:        options.Purpose,
 		tracer:         options.Tracer,
 		room:           options.Room,
-		shadowLifetime: d.shadowLifetime,
+		shadowLifetime: d.lifetime,
 		record:         decision.NewRecord(options.Phase, options.Arrived, trace.SpanFromContext(ctx)),
 	}
 	if route.Twin {
@@ -92,7 +95,11 @@ func (r *request) background(run func()) {
 // finish waits for all calls, gives back the room of the optional ones, and completes the record.
 func (r *request) finish() *decision.Record {
 	r.running.Wait()
+	r.calls = append(r.calls, r.wastedCalls()...)
 	for _, c := range r.calls {
+		if c.done != nil {
+			<-c.done // An earlier review may have started it.
+		}
 		if r.optional(c) {
 			c.room.Release()
 		}

@@ -33,16 +33,16 @@ type Result struct {
 	request *request
 }
 
-// Wait waits until all calls are over, including the shadow calls, and returns the finished record.
+// Wait waits until all calls are over, including shadow and held calls, and returns the finished record.
 func (res *Result) Wait() *decision.Record {
 	return res.request.finish()
 }
 
-// WhenFinished passes the finished record to a function, without making the caller wait for shadow calls. If there
-// are any, the function runs later, in a goroutine that Dispatcher.Close waits for.
+// WhenFinished passes the finished record to a function, without making the caller wait for shadow or held calls.
+// If there are any, the function runs later, in a goroutine that Dispatcher.Close waits for.
 func (res *Result) WhenFinished(receive func(*decision.Record)) {
 	r := res.request
-	if !r.hasShadowCalls {
+	if !r.outlivesAnswer {
 		receive(r.finish())
 		return
 	}

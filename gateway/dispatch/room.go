@@ -9,13 +9,15 @@ import (
 
 	"github.com/usher-gateway/usher/gateway/dispatch/budget"
 	"github.com/usher-gateway/usher/gateway/dispatch/review"
+	"github.com/usher-gateway/usher/gateway/observe/decision"
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/routing"
 )
 
-// All memory that grows with load comes from two budgets. The required one pays for what decides a request: its
+// All memory that grows with load comes from three budgets. The required one pays for what decides a request: its
 // review, and the calls, replies and patches of Enforce plugins and converters. That work waits for room. The spare
-// one pays for all other calls, which are dropped when it is full. So they can neither refuse nor delay a request.
+// one pays for other calls, which are dropped when it is full. So they can neither refuse nor delay a request. Early
+// calls and their held answers have a budget of their own, so that speed never costs a Warn plugin its call.
 //
 // A review's account is named after all the Enforce plugins that will get it, because the slowest of them decides how
 // long it stays. If it were charged to each of them, a slow plugin would fill the accounts of its fast neighbours.
@@ -25,6 +27,7 @@ const (
 	requiredBytes = 512 << 20
 	queueBytes    = 128 << 20
 	spareBytes    = 96 << 20
+	earlyBytes    = 48 << 20
 )
 
 // These include the buffers of TLS and the stacks of goroutines.
@@ -155,15 +158,19 @@ func settledByHead(reason routing.SkipReason, admission *review.Request) bool {
 	return reason == routing.SkipRules || reason == routing.SkipExact || reason == routing.SkipExempt
 }
 
-// reserveSpare returns the room for an optional call. It never waits.
-func (r *request) reserveSpare(ctx context.Context, c *call) (*budget.Lease, *review.CallError) {
+// reserveOptional returns the room for an optional call. It never waits.
+func (r *request) reserveOptional(ctx context.Context, c *call) (*budget.Lease, *review.CallError) {
+	from := r.dispatcher.spare
+	if c.record.Invocation == decision.Early {
+		from = r.dispatcher.early
+	}
 	account := c.plugin.Name
 	if r.explaining() {
 		account += " explaining"
 	}
 	// The call pays for the whole review, because it can keep that in memory longer than the Enforce plugins do.
 	size := int64(len(c.object) + len(r.admission.OldObject.Raw))
-	room, err := r.dispatcher.spare.Reserve(ctx, account, reviewBytes(size, 1), 0)
+	room, err := from.Reserve(ctx, account, reviewBytes(size, 1), 0)
 	if err != nil {
 		return nil, review.Errorf(review.Overloaded, "it has too many calls under way")
 	}

@@ -23,7 +23,7 @@ func (r *request) shadow(p *routing.Plugin, object []byte) {
 		r.recordOutcome(c)
 		return
 	}
-	r.hasShadowCalls = true
+	r.outlivesAnswer = true
 	r.background(func() {
 		defer r.recordOutcome(c)
 		r.try(ctx, c)

@@ -103,6 +103,7 @@ interface Call {
   plugin: string;
   mode: Mode;
   turn?: "early" | "second" | "completing";
+  held?: boolean;
   startNanos: number;
   durationNanos: number;
   retries?: number;

@@ -95,7 +95,10 @@ type Call struct {
 	Mode       api.Mode   `json:"mode"`
 	URL        string     `json:"url"`
 	Invocation Invocation `json:"turn,omitempty"`
-	// Start is counted from the record's Time.
+	// Held marks an early call that one entry's review made for another entry. It is in the record of the review
+	// that took it. If none did, it is in that of the review that made it.
+	Held bool `json:"held,omitempty"`
+	// Start is counted from the record's Time. It is negative for a held call that began before that.
 	Start    time.Duration `json:"startNanos"`
 	Duration time.Duration `json:"durationNanos"`
 	Retries  int           `json:"retries,omitempty"`

@@ -44,6 +44,7 @@ type labels struct {
 	plugin     string
 	mode       api.Mode
 	invocation decision.Invocation
+	held       bool
 	outcome    decision.Outcome
 	cause      review.Cause
 }
@@ -96,6 +97,7 @@ func (m *metrics) observe(r *decision.Record) {
 	for _, c := range r.Calls {
 		plugin := m.option(labels{plugin: c.Plugin})
 		call := labels{plugin: c.Plugin, mode: c.Mode, invocation: c.Invocation, outcome: c.Outcome, cause: c.Cause}
+		call.held = c.Held
 		m.calls.Add(ctx, 1, m.option(call))
 		if c.Retries > 0 {
 			m.retries.Add(ctx, int64(c.Retries), plugin)
@@ -119,6 +121,7 @@ func (m *metrics) option(l labels) metric.MeasurementOption {
 		attribute.String("plugin", l.plugin),
 		attribute.String("mode", string(l.mode)),
 		attribute.String("turn", string(l.invocation)),
+		attribute.Bool("held", l.held),
 		attribute.String("outcome", string(l.outcome)),
 		attribute.String("cause", string(l.cause)),
 	)...))

@@ -104,6 +104,7 @@ func describeCall(c *decision.Call) {
 		semconv.HTTPRequestMethodPost, semconv.URLFull(c.URL), semconv.HTTPRequestResendCount(c.Retries),
 		attribute.String("usher.plugin", c.Plugin), attribute.String("usher.mode", string(c.Mode)),
 		attribute.String("usher.turn", string(c.Invocation)), attribute.String("usher.outcome", string(c.Outcome)),
+		attribute.Bool("usher.held", c.Held),
 		attribute.Int("usher.code", int(c.Code)), attribute.String("usher.detail", c.Detail),
 		attribute.StringSlice("usher.changed", c.Changed), attribute.StringSlice("usher.overwrote", overwrote),
 	)...)

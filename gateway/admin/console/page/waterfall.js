@@ -17,16 +17,18 @@ const FEW = 6;
 /** @param {Decision} d */
 export function waterfall(d) {
   if (d.calls.length === 0) return h("p", { class: "card padded muted" }, "No plugin was called.");
+  // A held call can begin before the review. The axis then begins with that call.
+  const lead = -Math.min(0, ...d.calls.map((c) => c.startNanos));
   const last = Math.max(1, d.durationNanos, ...d.calls.map((c) => c.startNanos + c.durationNanos));
-  const axis = Math.min(last, Math.max(1, d.durationNanos) * OVERHANG);
+  const axis = lead + Math.min(last, Math.max(1, d.durationNanos) * OVERHANG);
   const step = roundStep(axis / TICKS);
   const ticks = Array.from({ length: Math.ceil(axis / step - 0.5) }, (_, i) => h("span", {}, i === 0 ? "0" : duration(i * step)));
-  const own = gaps(d).map(([start, end]) => bar("own", start / axis, end / axis));
+  const own = gaps(d).map(([start, end]) => bar("own", (lead + start) / axis, (lead + end) / axis));
   const chart = h(
     "ol",
     { class: "card waterfall", "aria-label": "Calls, in the order in which they began" },
     h("li", { class: "axis", "aria-hidden": "true" }, h("span", {}, "Plugin"), h("span", { class: "ticks" }, ticks), h("span", { class: "number" }, "Took"), h("span", {}, "Outcome")),
-    d.calls.map((c) => callRow(c, axis)),
+    d.calls.map((c) => callRow(c, lead, axis)),
     h("li", {}, muted("usher itself"), h("span", { class: "track" }, own), h("span", { class: "number muted" }, duration(d.overheadNanos))),
   );
   chart.style.setProperty("--step", `${(100 * step) / axis}%`);
@@ -70,16 +72,18 @@ function bar(className, from, to) {
 
 /**
  * @param {Call} c
+ * @param {number} lead where on the axis the review begins
  * @param {number} axis
  */
-function callRow(c, axis) {
+function callRow(c, lead, axis) {
+  const start = lead + c.startNanos;
   const counted = c.mode === "Enforce" && c.outcome !== "discarded" && c.outcome !== "abandoned";
   const lines = notes(c);
   return h(
     "li",
     { "data-plugin": c.plugin },
-    h("span", { class: "who" }, pluginLink(c.plugin), c.turn && tag(TURNS[c.turn]), modeTag(c.mode), c.retries ? tag(count(c.retries, "retry", "retries")) : null),
-    h("span", { class: "track", title: `Began at ${duration(c.startNanos)}` }, bar(`${c.outcome}${counted ? "" : " hollow"}`, c.startNanos / axis, (c.startNanos + c.durationNanos) / axis)),
+    h("span", { class: "who" }, pluginLink(c.plugin), c.turn && tag(TURNS[c.turn]), c.held ? tag("held") : null, modeTag(c.mode), c.retries ? tag(count(c.retries, "retry", "retries")) : null),
+    h("span", { class: "track", title: `Began at ${duration(start)}` }, bar(`${c.outcome}${counted ? "" : " hollow"}`, start / axis, (start + c.durationNanos) / axis)),
     h("span", { class: "number" }, duration(c.durationNanos)),
     h("span", {}, badge(c.outcome, label(c))),
     lines.length > 0 && h("div", { class: "notes" }, lines),

@@ -11,6 +11,7 @@ import { address, listAddress } from "./place.js";
 /** @type {Record<string, string>} */
 const MEANINGS = {
   early: "Called before its predecessors had answered",
+  held: "Called during one entry's review, and kept for another entry's",
   "second round": "Called again, because a later mutator changed the object",
   completing: "Called as a dry run, so that this denial has the reasons of other entries too",
   Warn: "Its denials and failures become warnings, and its patch is not applied",
