@@ -99,7 +99,10 @@ func (l *lab) usher(name, path string, review []byte, check func([]byte) bool, p
 		return nil
 	}
 	l.running = append(l.running, u.Process)
-	return &side{name: name, gateway: u.Process, metrics: u.MetricsURL, do: l.post(u.WebhookURL+path, review, check)}
+	return &side{
+		name: name, gateways: []*rig.Process{u.Process}, metrics: u.MetricsURL,
+		do: l.post(u.WebhookURL+path, review, check),
+	}
 }
 
 func (l *lab) post(url string, review []byte, check func([]byte) bool) func(context.Context) error {
@@ -226,7 +229,7 @@ func (l *lab) concurrent(ctx context.Context, name string) error {
 		if err := l.alternate(ctx, name+", "+w.name, load{200, 1000}, s); err != nil {
 			return err
 		}
-		_, peak := s.gateway.Memory()
+		_, peak := s.gateways[0].Memory()
 		row := fmt.Sprintf("| Peak at 200 concurrent reviews, %s | %.0f |", w.name, peak)
 		l.bench.report.memory = append(l.bench.report.memory, row)
 	}

@@ -161,8 +161,7 @@ func (b *bench) throughAPIServer(ctx context.Context) error {
 		return err
 	}
 	for _, name := range []string{"native", "usher"} {
-		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		if _, err := plane.Client.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{}); err != nil {
+		if err := createNamespace(ctx, plane, name, nil); err != nil {
 			return err
 		}
 	}
@@ -193,7 +192,7 @@ func (b *bench) compare(ctx context.Context, plane *rig.ControlPlane, w work) er
 	if err := errors.Join(plane.SetPlugins(ctx, in("usher")...), plane.SetNative(ctx, in("native")...)); err != nil {
 		return err
 	}
-	time.Sleep(time.Duration(min(b.scale, 1) * float64(settle)))
+	b.rest(settle)
 	idle, _ := u.Memory()
 	b.report.idle = max(b.report.idle, idle)
 	pod, err := json.Marshal(podOf(podBytes / 2)) // The apiserver doubles its size with managedFields.
@@ -203,22 +202,14 @@ func (b *bench) compare(ctx context.Context, plane *rig.ControlPlane, w work) er
 	create := func(namespace string) func(context.Context) error {
 		return func(ctx context.Context) error {
 			name := randomName()
-			stored, err := plane.Client.CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").
-				Param("dryRun", metav1.DryRunAll).
-				SetHeader("Content-Type", "application/json").SetHeader("Accept", "application/json").
-				Body(bytes.Replace(pod, []byte(`"name":"web"`), []byte(`"name":"`+name+`"`), 1)).DoRaw(ctx)
-			if err != nil {
-				return fmt.Errorf("%w: %s", err, stored)
-			}
-			if len(stored) < podBytes || len(stored) > podBytes*5/4 {
-				return fmt.Errorf("the Pod has %d bytes", len(stored))
-			}
-			return checkMarks(gjson.ParseBytes(stored), w.marks(name))
+			named := bytes.Replace(pod, []byte(`"name":"web"`), []byte(`"name":"`+name+`"`), 1)
+			return tryPod(ctx, plane, namespace, named, w.marks(name))
 		}
 	}
 	native := &side{name: "native", do: create("native"), apiserver: plane.APIServer}
 	behind := &side{
-		name: "usher", do: create("usher"), apiserver: plane.APIServer, gateway: u.Process, metrics: u.MetricsURL,
+		name: "usher", do: create("usher"), apiserver: plane.APIServer,
+		gateways: []*rig.Process{u.Process}, metrics: u.MetricsURL,
 	}
 	if err := b.alternate(ctx, w.name, w.load, native, behind); err != nil {
 		return err
@@ -229,6 +220,27 @@ func (b *bench) compare(ctx context.Context, plane *rig.ControlPlane, w work) er
 	_, peak := u.Memory()
 	b.report.through = append(b.report.through, comparison{w.name, native, behind, peak})
 	return nil
+}
+
+func createNamespace(ctx context.Context, plane *rig.ControlPlane, name string, labels map[string]string) error {
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}
+	_, err := plane.Client.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
+	return err
+}
+
+// tryPod creates a Pod as a dry run, and checks the size and the marks of the result.
+func tryPod(ctx context.Context, plane *rig.ControlPlane, namespace string, pod []byte, marks []string) error {
+	stored, err := plane.Client.CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").
+		Param("dryRun", metav1.DryRunAll).
+		SetHeader("Content-Type", "application/json").SetHeader("Accept", "application/json").
+		Body(pod).DoRaw(ctx)
+	if err != nil {
+		return fmt.Errorf("%w: %s", err, stored)
+	}
+	if len(stored) < podBytes || len(stored) > podBytes*3/2 {
+		return fmt.Errorf("the Pod has %d bytes", len(stored))
+	}
+	return checkMarks(gjson.ParseBytes(stored), marks)
 }
 
 // checkMarks checks that a Pod has gained exactly these labels and containers.

@@ -21,10 +21,12 @@ type bench struct {
 	dir, usher string
 	rounds     int
 	// scale multiplies the number of requests in a turn.
-	scale   float64
-	only    *regexp.Regexp
-	plugins *plugins
-	report  report
+	scale float64
+	only  *regexp.Regexp
+	// profiles is the folder for the apiservers' CPU profiles, or empty.
+	profiles string
+	plugins  *plugins
+	report   report
 }
 
 func main() {
@@ -33,6 +35,7 @@ func main() {
 	flag.Float64Var(&b.scale, "scale", 1, "multiplies the requests in a turn")
 	only := flag.String("only", "", "run only the work whose name matches this regular expression")
 	chart := flag.String("chart", "", "draw the chart into this SVG file")
+	flag.StringVar(&b.profiles, "profile", "", "save CPU profiles of the add-on rows' apiservers in this folder")
 	proxy := flag.String("proxy", "", "be the plain proxy, with the files in this folder")
 	flag.Parse()
 
@@ -64,12 +67,15 @@ func (b *bench) run(ctx context.Context, only, chart string) (err error) {
 	if err != nil {
 		return err
 	}
-	b.plugins, err = startPlugins(b.dir)
+	b.plugins, err = startPlugins(ctx, b.dir)
 	if err != nil {
 		return err
 	}
 	defer b.plugins.server.Close()
-	err = b.throughAPIServer(ctx)
+	err = b.withAddons(ctx)
+	if err == nil {
+		err = b.throughAPIServer(ctx)
+	}
 	if err == nil {
 		err = b.alone(ctx)
 	}

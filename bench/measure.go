@@ -23,9 +23,14 @@ type side struct {
 	name string
 	// do makes one request and checks its answer.
 	do func(context.Context) error
-	// apiserver and gateway are the processes whose CPU counts. Either may be nil.
-	apiserver, gateway *rig.Process
-	// metrics is the URL of usher's metrics port. It is empty for a side without usher.
+	// prepare, if it is set, runs before each turn that counts. It is not measured.
+	prepare func(context.Context) error
+	// apiserver and gateways are the processes whose CPU counts. Either may be nil.
+	apiserver *rig.Process
+	gateways  []*rig.Process
+	// received, if it is set, returns how many calls the plugins have received so far.
+	received func() int64
+	// metrics is the URL of usher's metrics port. If it is empty, a turn has no figures from there.
 	metrics string
 	turns   []turn
 }
@@ -36,29 +41,66 @@ type turn struct {
 	elapsed                  time.Duration
 	apiserverCPU, gatewayCPU float64 // in seconds
 	allocated                float64 // in bytes
-	calls, wasted            float64
+	calls, wasted            float64 // as usher counts them
+	received                 float64 // calls, as the plugins count them
 }
 
 // load is the number of clients in a turn, and the number of requests that they send together.
 type load struct{ clients, requests int }
 
-// alternate lets the sides take turns. The first round warms them up, and does not count.
+// alternate warms the sides up with one turn each, and then measures them.
 func (b *bench) alternate(ctx context.Context, name string, l load, sides ...*side) error {
 	fmt.Fprintln(os.Stderr, "measuring:", name)
-	l.requests = max(int(float64(l.requests)*b.scale), l.clients)
-	for round := range b.rounds + 1 {
+	err := b.warmUp(ctx, l, sides...)
+	if err == nil {
+		err = b.measure(ctx, l, sides...)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+// warmUp gives each side a turn that does not count.
+func (b *bench) warmUp(ctx context.Context, l load, sides ...*side) error {
+	for _, s := range sides {
+		if _, err := s.take(ctx, b.scaled(l)); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+	}
+	return nil
+}
+
+// measure lets the sides take turns. Each round begins with another side.
+func (b *bench) measure(ctx context.Context, l load, sides ...*side) error {
+	for round := range b.rounds {
 		for i := range sides {
-			s := sides[(i+round)%len(sides)] // Each round begins with another side.
-			t, err := s.take(ctx, l)
-			if err != nil {
-				return fmt.Errorf("%s, %s: %w", name, s.name, err)
-			}
-			if round > 0 {
-				s.turns = append(s.turns, t)
+			s := sides[(i+round+1)%len(sides)]
+			if err := s.record(ctx, b.scaled(l)); err != nil {
+				return fmt.Errorf("%s: %w", s.name, err)
 			}
 		}
 	}
 	return nil
+}
+
+func (b *bench) scaled(l load) load {
+	return load{l.clients, max(int(float64(l.requests)*b.scale), l.clients)}
+}
+
+// rest sleeps, for a shorter time if the run is scaled down.
+func (b *bench) rest(d time.Duration) { time.Sleep(time.Duration(min(b.scale, 1) * float64(d))) }
+
+// record takes a turn that counts.
+func (s *side) record(ctx context.Context, l load) error {
+	if s.prepare != nil {
+		if err := s.prepare(ctx); err != nil {
+			return err
+		}
+	}
+	t, err := s.take(ctx, l)
+	s.turns = append(s.turns, t)
+	return err
 }
 
 func (s *side) take(ctx context.Context, l load) (turn, error) {
@@ -67,7 +109,8 @@ func (s *side) take(ctx context.Context, l load) (turn, error) {
 		return turn{}, err
 	}
 	t := turn{times: make([]time.Duration, l.requests)}
-	apiserverBefore, gatewayBefore := cpu(s.apiserver), cpu(s.gateway)
+	apiserverBefore, gatewayBefore := cpu(s.apiserver), cpu(s.gateways...)
+	receivedBefore := s.receivedCalls()
 	var next atomic.Int64
 	clients, clientCtx := errgroup.WithContext(ctx)
 	began := time.Now()
@@ -92,7 +135,8 @@ func (s *side) take(ctx context.Context, l load) (turn, error) {
 	n := float64(l.requests)
 	t.elapsed = time.Since(began)
 	t.apiserverCPU = (cpu(s.apiserver) - apiserverBefore) / n
-	t.gatewayCPU = (cpu(s.gateway) - gatewayBefore) / n
+	t.gatewayCPU = (cpu(s.gateways...) - gatewayBefore) / n
+	t.received = (s.receivedCalls() - receivedBefore) / n
 	slices.Sort(t.times)
 	after, err := scrape(ctx, s.metrics)
 	rise := func(parts ...string) float64 { return (after.sum(parts...) - before.sum(parts...)) / n }
@@ -102,15 +146,24 @@ func (s *side) take(ctx context.Context, l load) (turn, error) {
 	return t, err
 }
 
-// cpu is the seconds that a process and its children have used.
-func cpu(p *rig.Process) (seconds float64) {
-	if p == nil {
+func (s *side) receivedCalls() float64 {
+	if s.received == nil {
 		return 0
 	}
-	all, _ := procfs.AllProcs()
-	for _, proc := range all {
-		if stat, err := proc.Stat(); err == nil && (stat.PID == p.PID() || stat.PPID == p.PID()) {
-			seconds += stat.CPUTime()
+	return float64(s.received())
+}
+
+// cpu is the seconds that the processes and their children have used. A nil process has used none.
+func cpu(processes ...*rig.Process) (seconds float64) {
+	for _, p := range processes {
+		if p == nil {
+			continue
+		}
+		all, _ := procfs.AllProcs()
+		for _, proc := range all {
+			if stat, err := proc.Stat(); err == nil && (stat.PID == p.PID() || stat.PPID == p.PID()) {
+				seconds += stat.CPUTime()
+			}
 		}
 	}
 	return seconds
@@ -123,17 +176,24 @@ func scrape(ctx context.Context, url string) (exposition, error) {
 	if url == "" {
 		return "", nil
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url+"/metrics", http.NoBody)
+	page, err := get(ctx, url+"/metrics")
+	return exposition(page), err
+}
+
+func get(ctx context.Context, url string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer response.Body.Close()
-	page, err := io.ReadAll(response.Body)
-	return exposition(page), err
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s answered %s", url, response.Status)
+	}
+	return io.ReadAll(response.Body)
 }
 
 // sum adds up the series whose lines have all the parts.
@@ -151,13 +211,30 @@ func (e exposition) sum(parts ...string) (total float64) {
 // A figure is something measured in a turn.
 type figure func(turn) float64
 
-func p50(t turn) float64          { return t.times[len(t.times)/2].Seconds() * 1000 }
-func p99(t turn) float64          { return t.times[len(t.times)*99/100].Seconds() * 1000 }
-func throughput(t turn) float64   { return float64(len(t.times)) / t.elapsed.Seconds() }
-func apiserverCPU(t turn) float64 { return t.apiserverCPU * 1000 }
-func gatewayCPU(t turn) float64   { return t.gatewayCPU * 1000 }
-func allocated(t turn) float64    { return t.allocated / (1 << 20) }
-func wastedShare(t turn) float64  { return 100 * t.wasted / max(t.calls, 1) }
+func p50(t turn) float64           { return t.times[len(t.times)/2].Seconds() * 1000 }
+func p99(t turn) float64           { return t.times[len(t.times)*99/100].Seconds() * 1000 }
+func throughput(t turn) float64    { return float64(len(t.times)) / t.elapsed.Seconds() }
+func apiserverCPU(t turn) float64  { return t.apiserverCPU * 1000 }
+func gatewayCPU(t turn) float64    { return t.gatewayCPU * 1000 }
+func allocated(t turn) float64     { return t.allocated / (1 << 20) }
+func wastedShare(t turn) float64   { return 100 * t.wasted / max(t.calls, 1) }
+func receivedCalls(t turn) float64 { return t.received }
+
+func meanTime(t turn) float64 {
+	var total time.Duration
+	for _, d := range t.times {
+		total += d
+	}
+	return total.Seconds() * 1000 / float64(len(t.times))
+}
+
+// mean returns the mean of a figure over the side's turns.
+func (s *side) mean(of figure) (mean float64) {
+	for _, t := range s.turns {
+		mean += of(t) / float64(len(s.turns))
+	}
+	return mean
+}
 
 // median returns the median of a figure over the side's turns.
 func (s *side) median(of figure) float64 {

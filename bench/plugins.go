@@ -2,13 +2,14 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"io"
 	"log"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -31,14 +32,13 @@ import (
 // plugins serves all plugins from one server, with TLS and HTTP/1.1, as behind a Service.
 // The plugins use almost no CPU, so that the figures measure their callers.
 type plugins struct {
-	server   *httptest.Server
-	ca       *certs.Authority
-	handlers sync.Map // by path
-	buffers  sync.Pool
+	server  *httptest.Server
+	ca      *certs.Authority
+	scripts scripts
 }
 
 // startPlugins leaves ca.crt, tls.crt and tls.key in dir. Every server of the benchmark uses them.
-func startPlugins(dir string) (*plugins, error) {
+func startPlugins(ctx context.Context, dir string) (*plugins, error) {
 	ca, err := certs.NewAuthority(24 * time.Hour)
 	if err != nil {
 		return nil, err
@@ -47,26 +47,50 @@ func startPlugins(dir string) (*plugins, error) {
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := tls.X509KeyPair(pair.Cert, pair.Key)
 	for name, content := range map[string][]byte{"ca.crt": ca.Cert, "tls.crt": pair.Cert, "tls.key": pair.Key} {
-		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+		if err := os.WriteFile(filepath.Join(dir, name), content, 0o600); err != nil {
+			return nil, err
+		}
 	}
-	p := &plugins{ca: ca, buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }}}
-	p.server = httptest.NewUnstartedServer(p)
-	p.server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
-	p.server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	p.server.StartTLS()
+	p := &plugins{ca: ca}
+	p.server, err = serveTLS(ctx, "127.0.0.1:0", pair.Cert, pair.Key, &p.scripts)
 	return p, err
+}
+
+// serveTLS serves HTTP/1.1 at an address, with a certificate and key in PEM.
+func serveTLS(ctx context.Context, address string, cert, key []byte, handler http.Handler) (*httptest.Server, error) {
+	certificate, err := tls.X509KeyPair(cert, key)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	server := &httptest.Server{
+		Listener: listener,
+		Config:   &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)},
+		TLS:      &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12},
+	}
+	server.StartTLS()
+	return server, nil
 }
 
 // script returns the JSON members that follow the uid in a response.
 type script func(review []byte) string
 
-func (p *plugins) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	body, _ := p.buffers.Get().(*bytes.Buffer)
-	defer p.buffers.Put(body)
+// scripts answers each review with the script for its path.
+type scripts struct{ byPath sync.Map }
+
+func (s *scripts) set(path string, answer script) { s.byPath.Store(path, answer) }
+
+var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func (s *scripts) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := bodies.Get().(*bytes.Buffer)
+	defer bodies.Put(body)
 	body.Reset()
-	found, _ := p.handlers.Load(r.URL.Path)
+	found, _ := s.byPath.Load(r.URL.Path)
 	answer, ok := found.(script)
 	if _, err := body.ReadFrom(r.Body); err != nil || !ok {
 		http.NotFound(w, r)
@@ -80,7 +104,7 @@ func (p *plugins) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // plugin serves a script. The plugin declares no side effects, as nearly all real ones do.
 func (p *plugins) plugin(typ api.Type, name string, s script, edits ...func(*api.Spec)) *api.AdmissionPlugin {
-	p.handlers.Store("/"+name, s)
+	p.scripts.set("/"+name, s)
 	address := regv1.WebhookClientConfig{URL: new(p.server.URL + "/" + name), CABundle: p.ca.Cert}
 	return plugintest.Plugin(name, typ, address, append(edits, plugintest.Pure)...)
 }

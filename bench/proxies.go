@@ -28,7 +28,7 @@ func (l *lab) proxy(name string, start func(address string) (*rig.Process, error
 		return nil
 	}
 	l.running = append(l.running, process)
-	s := &side{name: name, gateway: process, do: l.post("https://"+address+"/v", review, allowed)}
+	s := &side{name: name, gateways: []*rig.Process{process}, do: l.post("https://"+address+"/v", review, allowed)}
 	l.err = errors.Join(l.err, process.Await(func() error { return s.do(context.Background()) }))
 	return s
 }

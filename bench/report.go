@@ -1,9 +1,7 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
-	"html"
 	"io"
 	"runtime"
 	"strings"
@@ -13,6 +11,7 @@ import (
 
 // report is the results, which print as Markdown.
 type report struct {
+	addons  []addonComparison
 	through []comparison
 	alone   []string
 	memory  []string
@@ -24,6 +23,14 @@ type comparison struct {
 	name          string
 	native, usher *side
 	peak          float64 // usher's memory, in MiB
+}
+
+// addonComparison is one row on the cluster with the add-ons.
+type addonComparison struct {
+	comparison
+	// earlyShare is the percentage of usher's calls to plugins that were early.
+	earlyShare float64
+	burst      bool
 }
 
 // column is a figure with its name and the way to print it.
@@ -58,6 +65,7 @@ func (r *report) print(out io.Writer) {
 	}
 	fmt.Fprintf(out, "%d cores of %s, %s. ", runtime.NumCPU(), model, runtime.Version())
 	fmt.Fprintln(out, "Medians over the rounds; a ratio has its lowest and highest round in brackets.")
+	r.printAddons(out)
 	var speed, cost []string
 	for _, c := range r.through {
 		pair := func(format string, of figure) string { return cells(c.native, c.usher, format, of) }
@@ -76,47 +84,26 @@ func (r *report) print(out io.Writer) {
 	table(out, "Resident memory | MiB", r.memory)
 }
 
+// printAddons leads with the mean time, because the load has unlike Pods. Calls are counted over all rounds.
+func (r *report) printAddons(out io.Writer) {
+	var speed, cost []string
+	for _, c := range r.addons {
+		pair := func(format string, of figure) string { return cells(c.native, c.usher, format, of) }
+		speed = append(speed, fmt.Sprintf("| %s | %s | %s | %s | %s |",
+			c.name, pair("%.1f", meanTime), pair("%.1f", p50), pair("%.1f", p99), pair("%.1f", throughput)))
+		native, behind := c.native.mean(receivedCalls), c.usher.mean(receivedCalls)
+		cost = append(cost, fmt.Sprintf("| %s | %.1f → %.1f | %.1f%% | %.0f%% | %s | %.1f | %.0f |",
+			c.name, native, behind, 100*(behind/native-1), c.earlyShare,
+			pair("%.1f", apiserverCPU), c.usher.median(gatewayCPU), c.peak))
+	}
+	table(out, "Native → usher | mean, ms | ratio | p50, ms | ratio | p99, ms | ratio | requests/s | ratio", speed)
+	table(out, "Native → usher | calls for a Pod | extra calls | early calls | apiserver CPU, ms | ratio | "+
+		"usher's CPU, ms | usher's peak, MiB", cost)
+}
+
 func table(out io.Writer, head string, rows []string) {
 	if len(rows) > 0 {
 		rule := strings.Repeat("---|", strings.Count(head, "|")+1)
 		fmt.Fprintf(out, "\n| %s |\n|%s\n%s\n", head, rule, strings.Join(rows, "\n"))
 	}
-}
-
-// chart draws the median time of each work with one client, natively and behind usher.
-func (r *report) chart() []byte {
-	const left, width, top, row = 290.0, 400.0, 64, 40
-	var rows []comparison
-	longest := 0.0
-	for _, c := range r.through {
-		if !strings.Contains(c.name, "clients") {
-			rows = append(rows, c)
-			longest = max(longest, c.native.median(p50), c.usher.median(p50))
-		}
-	}
-	var svg bytes.Buffer
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="820" height="%d"`+
-		` font-family="system-ui, sans-serif" font-size="13" fill="#1f2937">
-<rect width="100%%" height="100%%" rx="8" fill="#fff"/>
-<text x="20" y="30" font-size="15" font-weight="600">`+
-		`Median time to create a 10 kB Pod, with plugins that take 5 ms each</text>
-<rect x="650" y="20" width="12" height="12" fill="#9ca3af"/><text x="668" y="31">native</text>
-<rect x="730" y="20" width="12" height="12" fill="#2563eb"/><text x="748" y="31">usher</text>
-`, top+row*len(rows))
-	for i, c := range rows {
-		y := top - 8 + row*i
-		fmt.Fprintf(&svg, `<text x="%.0f" y="%d" text-anchor="end">%s</text>`+"\n",
-			left-12, y+19, html.EscapeString(c.name))
-		bar := func(y int, s *side, colour, more string) {
-			length := width * s.median(p50) / longest
-			fmt.Fprintf(&svg, `<rect x="%.0f" y="%d" width="%.0f" height="13" rx="2" fill="%s"/>`,
-				left, y, length, colour)
-			fmt.Fprintf(&svg, `<text x="%.0f" y="%d" font-size="12">%.1f ms%s</text>`+"\n",
-				left+length+6, y+11, s.median(p50), more)
-		}
-		bar(y, c.native, "#9ca3af", "")
-		factor := fmt.Sprintf(`<tspan dx="6" font-weight="600">%.2f×</tspan>`, c.usher.over(c.native, p50).median)
-		bar(y+15, c.usher, "#2563eb", factor)
-	}
-	return append(svg.Bytes(), "</svg>\n"...)
 }

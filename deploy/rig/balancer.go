@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"io"
+	"math/rand/v2"
 	"net"
 	"slices"
 	"sync"
@@ -20,6 +21,8 @@ type Balancer struct {
 	mu       sync.Mutex
 	backends []string
 	next     int
+	// random picks the backends. If it is nil, they take turns.
+	random *rand.Rand
 	// open lasts as long as the connections that are open now may. hangUp ends it.
 	open   context.Context //nolint:containedctx // It is the lifetime of connections, not of a call.
 	hangUp context.CancelFunc
@@ -57,6 +60,13 @@ func (b *Balancer) Set(backends ...string) {
 	}
 }
 
+// PickAtRandom sends each new connection to a random backend. The same seed gives the same series of choices.
+func (b *Balancer) PickAtRandom(seed uint64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.random = rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // The choices must be repeatable.
+}
+
 // HangUp closes all open connections.
 func (b *Balancer) HangUp() {
 	b.mu.Lock()
@@ -88,6 +98,9 @@ func (b *Balancer) pick() (string, context.Context) {
 	defer b.mu.Unlock()
 	if len(b.backends) == 0 {
 		return "", b.open
+	}
+	if b.random != nil {
+		return b.backends[b.random.IntN(len(b.backends))], b.open
 	}
 	backend := b.backends[b.next]
 	b.next = (b.next + 1) % len(b.backends)
