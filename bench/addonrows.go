@@ -12,8 +12,12 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// publishDelay is long enough for usher to count a request's calls in its metrics.
-const publishDelay = 1500 * time.Millisecond
+const (
+	// publishDelay is long enough for usher to count a request's calls in its metrics.
+	publishDelay = 1500 * time.Millisecond
+	// burstRounds limits the rounds of the burst, which would otherwise take as long as all other rows together.
+	burstRounds = 3
+)
 
 var (
 	// learning warms both sides up, and lets usher see every workload.
@@ -91,8 +95,12 @@ func (b *bench) compareAddons(ctx context.Context, row addonRow, native, adopted
 	if err != nil {
 		return err
 	}
+	rounds := b.rounds
+	if row.burst {
+		rounds = min(rounds, burstRounds)
+	}
 	endProfiles := b.profile(ctx, row.name, native, adopted)
-	err = b.measure(ctx, row.load, c.native, c.usher)
+	err = b.measure(ctx, rounds, row.load, c.native, c.usher)
 	if err := errors.Join(err, endProfiles()); err != nil {
 		return err
 	}

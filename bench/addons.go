@@ -94,8 +94,9 @@ func database() addon {
 func identity() addon {
 	noMirrorPods := func(w *entries.Webhook) {
 		w.MatchConditions = []regv1.MatchCondition{{
-			Name:       "no-mirror-pods",
-			Expression: "!has(object.metadata.annotations) || !('kubernetes.io/config.mirror' in object.metadata.annotations)",
+			Name: "no-mirror-pods",
+			Expression: "!has(object.metadata.annotations) || " +
+				"!('kubernetes.io/config.mirror' in object.metadata.annotations)",
 		}}
 	}
 	return addon{name: "identity", mutating: []entries.Webhook{
@@ -152,7 +153,10 @@ func policy() addon {
 			hook("heartbeat", on("coordination.k8s.io", "leases", regv1.Update),
 				objects("app.kubernetes.io/name=policy"), sideEffects, ifNeeded, ignore),
 		},
-		validating:  []entries.Webhook{hook("policies", policies), hook("workloads", workloads, elsewhere, sideEffects)},
+		validating: []entries.Webhook{
+			hook("policies", policies),
+			hook("workloads", workloads, elsewhere, sideEffects),
+		},
 		staysNative: true,
 	}
 }

@@ -127,7 +127,8 @@ func (a addon) configuration(typ api.Type, ca []byte, allSideEffects bool) *entr
 	configuration := entries.NewConfiguration(typ, a.name)
 	for _, w := range a.hooks()[typ] {
 		w.ClientConfig = regv1.WebhookClientConfig{CABundle: ca, Service: &regv1.ServiceReference{
-			Namespace: a.name, Name: serviceName, Port: new(int32(servicePort)), Path: new(hookPath(a.name, typ, w.Name)),
+			Namespace: a.name, Name: serviceName, Port: new(int32(servicePort)),
+			Path: new(hookPath(a.name, typ, w.Name)),
 		}}
 		w.Name += "." + a.name + ".test"
 		if allSideEffects {

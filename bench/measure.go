@@ -53,7 +53,7 @@ func (b *bench) alternate(ctx context.Context, name string, l load, sides ...*si
 	fmt.Fprintln(os.Stderr, "measuring:", name)
 	err := b.warmUp(ctx, l, sides...)
 	if err == nil {
-		err = b.measure(ctx, l, sides...)
+		err = b.measure(ctx, b.rounds, l, sides...)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
@@ -72,8 +72,8 @@ func (b *bench) warmUp(ctx context.Context, l load, sides ...*side) error {
 }
 
 // measure lets the sides take turns. Each round begins with another side.
-func (b *bench) measure(ctx context.Context, l load, sides ...*side) error {
-	for round := range b.rounds {
+func (b *bench) measure(ctx context.Context, rounds int, l load, sides ...*side) error {
+	for round := range rounds {
 		for i := range sides {
 			s := sides[(i+round+1)%len(sides)]
 			if err := s.record(ctx, b.scaled(l)); err != nil {

@@ -23,7 +23,7 @@ type servers struct {
 	addons    []*httptest.Server
 	replicas  []*rig.Usher
 	balancers []*rig.Balancer
-	// calls counts the calls about Pods that the add-ons have received.
+	// calls counts the calls about the load's Pods that the add-ons have received.
 	calls atomic.Int64
 }
 

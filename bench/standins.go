@@ -67,8 +67,8 @@ func hookPath(addon string, typ api.Type, hook string) string {
 	return "/" + addon + "/" + strings.ToLower(string(typ)) + "/" + hook
 }
 
-// standIns answers for all webhooks of the add-ons. Each call about a Pod waits, and is counted.
-// Other calls come from the cluster's own work, such as leases, and are allowed at once.
+// standIns answers for all webhooks of the add-ons. Each call about the load's Pods waits, and is counted.
+// Other calls, such as those about leases and usher's trial calls, are allowed at once.
 func standIns(wait time.Duration, calls *atomic.Int64) *scripts {
 	all := new(scripts)
 	for _, a := range addons() {
@@ -80,7 +80,7 @@ func standIns(wait time.Duration, calls *atomic.Int64) *scripts {
 				}
 				answer = after(wait, answer)
 				all.set(path, func(review []byte) string {
-					if gjson.GetBytes(review, "request.kind.kind").Str != "Pod" {
+					if _, ofLoad := workloadNamespaces[gjson.GetBytes(review, "request.namespace").Str]; !ofLoad {
 						return allow(review)
 					}
 					calls.Add(1)
