@@ -74,19 +74,19 @@ func objects(list []byte) (all []Object, err error) {
 
 // Request encodes the review, in pieces, so that no object is copied.
 func (c *Conversion) Request() [][]byte {
-	head := append(c.Envelope.open("request"), `,"desiredAPIVersion":`...)
+	head := append(c.Envelope.open("request", 0), `,"desiredAPIVersion":`...)
 	head = gjson.AppendJSONString(head, c.Desired.String())
 	return list(append(head, `,"objects":[`...), c.Objects)
 }
 
 // Converted encodes the answer that carries these objects, in pieces.
 func (e Envelope) Converted(objects []Object) [][]byte {
-	return list(append(e.open("response"), `,"result":{"status":"Success"},"convertedObjects":[`...), objects)
+	return list(append(e.open("response", 0), `,"result":{"status":"Success"},"convertedObjects":[`...), objects)
 }
 
 // NotConverted encodes the answer that the conversion failed.
 func (e Envelope) NotConverted(message string) []byte {
-	answer := append(e.open("response"), `,"result":{"status":"Failure","message":`...)
+	answer := append(e.open("response", 0), `,"result":{"status":"Failure","message":`...)
 	answer = gjson.AppendJSONString(answer, message)
 	return append(answer, "}}}"...)
 }

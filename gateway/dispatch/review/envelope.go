@@ -47,9 +47,14 @@ func (e Envelope) apiVersion() string {
 }
 
 // open encodes the start of a review. It ends after the uid of the named member, "request" or "response".
-func (e Envelope) open(member string) []byte {
-	return gjson.AppendJSONString(append(make([]byte, 0, 1024),
-		`{"kind":"`+e.Kind+`","apiVersion":"`+e.apiVersion()+`","`+member+`":{"uid":`...), string(e.UID))
+// The result has room for so many more bytes.
+func (e Envelope) open(member string, more int) []byte {
+	const usual = 160
+	start := make([]byte, 0, usual+more)
+	for _, part := range []string{`{"kind":"`, e.Kind, `","apiVersion":"`, e.apiVersion(), `","`, member, `":{"uid":`} {
+		start = append(start, part...)
+	}
+	return gjson.AppendJSONString(start, string(e.UID))
 }
 
 // version is the version in a review's apiVersion, or "" if usher does not speak it.
@@ -65,19 +70,11 @@ func version(kind, apiVersion string) string {
 // scan checks that body is a review of the given kind, and gives the members
 // of its request. They point into body, which must not change afterwards.
 func scan(body []byte, kind string) (reviewVersion string, request []member, err error) {
-	outer, request, err := split(body)
+	outer, request, err := split(body, "request", 15)
 	if err != nil {
 		return "", nil, err
 	}
-	var gotKind, apiVersion string
-	for _, m := range outer {
-		switch m.name() {
-		case "kind":
-			gotKind = text(m.value)
-		case "apiVersion":
-			apiVersion = text(m.value)
-		}
-	}
+	gotKind, apiVersion := typeOf(outer)
 	reviewVersion = version(gotKind, apiVersion)
 	switch {
 	case gotKind != kind || reviewVersion == "":
@@ -87,6 +84,19 @@ func scan(body []byte, kind string) (reviewVersion string, request []member, err
 		return "", nil, errors.New("the review has no request")
 	}
 	return strings.Clone(reviewVersion), request, nil
+}
+
+// typeOf finds the kind and the apiVersion among the members of a review.
+func typeOf(members []member) (kind, apiVersion string) {
+	for _, m := range members {
+		switch m.name() {
+		case "kind":
+			kind = text(m.value)
+		case "apiVersion":
+			apiVersion = text(m.value)
+		}
+	}
+	return kind, apiVersion
 }
 
 // view reads bytes as a string without copying what may be megabytes.

@@ -41,14 +41,10 @@ type Reply struct {
 
 // Check verifies the reply to the review that was sent with this envelope.
 func (sent Envelope) Check(body []byte, mutating bool) (*Reply, *CallError) {
-	var decoded admissionv1.AdmissionReview
-	if callErr := sent.decode(body, &decoded, &decoded.TypeMeta); callErr != nil {
+	reply, callErr := sent.decodeReply(body)
+	if callErr != nil {
 		return nil, callErr.QuotingPrivately(Text(body))
 	}
-	if decoded.Response == nil {
-		return nil, Errorf(BadReply, `its reply has no "response"`).QuotingPrivately(Text(body))
-	}
-	reply := &Reply{AdmissionResponse: *decoded.Response}
 	if sent.Version == "v1" {
 		callErr := cmp.Or(sent.checkUID(string(reply.UID)), checkPatchFields(reply, mutating))
 		if callErr != nil {
@@ -69,6 +65,20 @@ func (sent Envelope) Check(body []byte, mutating bool) (*Reply, *CallError) {
 		}
 	}
 	return reply, nil
+}
+
+func (sent Envelope) decodeReply(body []byte) (*Reply, *CallError) {
+	if reply := sent.usualReply(body); reply != nil {
+		return reply, nil
+	}
+	var decoded admissionv1.AdmissionReview
+	if callErr := sent.decode(body, &decoded, &decoded.TypeMeta); callErr != nil {
+		return nil, callErr
+	}
+	if decoded.Response == nil {
+		return nil, Errorf(BadReply, `its reply has no "response"`)
+	}
+	return &Reply{AdmissionResponse: *decoded.Response}, nil
 }
 
 // decode fills in a review. A v1 reply must say what it is; a v1beta1 reply

@@ -1,9 +1,9 @@
 package review
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -166,12 +166,16 @@ func (r *Request) DisplayName() string {
 
 // For gives the review to send to a plugin, in pieces, so that no object is copied.
 func (r *Request) For(version string, uid types.UID, object []byte, dryRun bool) [][]byte {
-	head := append(Envelope{AdmissionKind, version, uid}.open("request"), r.rest...)
+	head := append(Envelope{AdmissionKind, version, uid}.open("request", len(r.rest)), r.rest...)
 	options := r.Options.Raw
 	if dryRun {
 		options = r.dryRunOptions()
 	}
-	tail := fmt.Appendf(nil, `,"dryRun":%t,"options":%s}}`, dryRun || r.IsDryRun(), orNull(options))
+	flag := `,"dryRun":false,"options":`
+	if dryRun || r.IsDryRun() {
+		flag = `,"dryRun":true,"options":`
+	}
+	tail := slices.Concat([]byte(flag), orNull(options), []byte("}}"))
 	head = append(head, `,"object":`...)
 	return [][]byte{head, orNull(object), []byte(`,"oldObject":`), orNull(r.OldObject.Raw), tail}
 }
@@ -200,13 +204,4 @@ func orNull(value []byte) []byte {
 		return []byte("null")
 	}
 	return value
-}
-
-// Answer encodes the response to a review, stamped with its uid.
-func (e Envelope) Answer(response admissionv1.AdmissionResponse) ([]byte, error) {
-	response.UID = e.UID
-	return json.Marshal(admissionv1.AdmissionReview{
-		TypeMeta: metav1.TypeMeta{APIVersion: e.apiVersion(), Kind: e.Kind},
-		Response: &response,
-	})
 }

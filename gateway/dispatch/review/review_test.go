@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 	admissionv1 "k8s.io/api/admission/v1"
 	admissionv1beta1 "k8s.io/api/admission/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -32,6 +33,14 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte(admission))
 	for _, value := range []string{`[1,]`, `{"a":1,}`, `[1 2]`, `01`, `-`, `1e+5`, `nul`, `"\x"`, `"\u12g4"`, `"\u12`, "\"\t\"", `{"a"}`, `{1:2}`, `[}`, `[[],{}]`, `1"a"`, `t[`} {
 		f.Add([]byte(strings.Replace(admission, `"new":1`, `"new":`+value, 1)))
+	}
+	// Strings are read eight bytes at a time, so each kind of byte gets each place in a word, also near the end.
+	for _, odd := range []string{`"`, `\"`, `\\`, `\`, `\u0041`, "\x00", "\x1f", " ", "!#", "\x7f", "\x80", "\xa2", "\xdc", "\xff"} {
+		for before := range 10 {
+			value := `"` + strings.Repeat("x", before) + odd + `x"`
+			f.Add([]byte(strings.Replace(admission, `"new":1`, `"new":`+value, 1)))
+			f.Add([]byte(value))
+		}
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		review.Peek(body)
@@ -84,6 +93,11 @@ func FuzzCheck(f *testing.F) {
 		for _, response := range []string{
 			`"uid":"u","allowed":true`, `"allowed":false,"status":{"message":"no"}`, `"uid":"u","allowed":true,"patch":"W10=","patchType":"JSONPatch"`,
 			`"uid":"u","allowed":true,"patch":"W10="`, `"uid":"u","patchType":""`, `"uid":"u","allowed":"true"`, `"uid":"u","allowed":true,"warnings":["w"]`,
+			`"uid":"u","allowed":true,"status":{"metadata":{},"code":200}`, `"uid":"u","status":{"code":"1"}`, `"uid":"u","status":null`,
+			`"uid":"u","status":{"code":1},"status":{"message":"no"}`, `"uid":"u","allowed":true,"allowed":null`, `"uid":"u","uid":1`,
+			`"uid":"u","allowed":true},"response":{"uid":"u"`, `"uid":"u","Allowed":true`, `"uid":"\u0075","\u0061llowed":true`,
+			`"uid":"u","patchType":"JSONPatch","patch":"W1\n0="`, `"uid":"u","patchType":"JSONPatch","patch":"W10"`,
+			`"uid":"u","patchType":"JSONPatch","patch":[91,93]`, `"uid":"u","patch":""`,
 		} {
 			f.Add([]byte(`{` + apiVersion + `"response":{` + response + `}}`))
 		}
@@ -109,9 +123,33 @@ func FuzzCheck(f *testing.F) {
 				if want != nil && (got.Allowed != want.Allowed || mutating && !bytes.Equal(got.Patch, want.Patch) || !slices.Equal(got.Warnings, want.Warnings)) {
 					t.Fatalf("%s, %q: %+v, want %+v", version, body, got, want)
 				}
+				if want != nil && !got.Misplaced && !reflect.DeepEqual(got.Result, want.Result) {
+					t.Fatalf("%s, %q: the Status is %+v, want %+v", version, body, got.Result, want.Result)
+				}
 			}
 		}
 	})
+}
+
+// Each field of a response is set in turn, so that one which Kubernetes adds cannot be left out of an answer.
+func TestAnAnswerIsWhatEncodingJSONWrites(t *testing.T) {
+	full := reflect.ValueOf(admissionv1.AdmissionResponse{
+		UID: "other", Allowed: true, Result: &metav1.Status{Code: 403}, Patch: []byte("[{}]"),
+		PatchType: new(admissionv1.PatchTypeJSONPatch), AuditAnnotations: map[string]string{"a": "b"}, Warnings: []string{"w"},
+	})
+	envelope := review.Envelope{Kind: review.AdmissionKind, Version: "v1", UID: `u"`}
+	for i := range full.NumField() {
+		var response admissionv1.AdmissionResponse
+		reflect.ValueOf(&response).Elem().Field(i).Set(full.Field(i))
+		got, err := envelope.Answer(response)
+		response.UID = envelope.UID
+		want, wantErr := json.Marshal(admissionv1.AdmissionReview{
+			TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Response: &response,
+		})
+		if err != nil || wantErr != nil || full.Field(i).IsZero() || !bytes.Equal(got, want) {
+			t.Errorf("with %s: got %s, %v, want %s", full.Type().Field(i).Name, got, err, want)
+		}
+	}
 }
 
 func TestObjectsKeepTheirBytes(t *testing.T) {
