@@ -4,8 +4,8 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"strings"
 
-	"github.com/gorilla/mux"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -57,7 +57,6 @@ type Config struct {
 
 // Gateway is the handler of the webhook port. It starts no goroutines, so there is nothing to close.
 type Gateway struct {
-	router     http.Handler
 	routes     Routes
 	dispatcher Dispatcher
 	observer   Observer
@@ -69,7 +68,7 @@ type Gateway struct {
 
 // New returns a gateway that is ready to serve.
 func New(config Config) *Gateway {
-	g := &Gateway{
+	return &Gateway{
 		routes:     config.Routes,
 		dispatcher: config.Dispatcher,
 		observer:   config.Observer,
@@ -80,22 +79,29 @@ func New(config Config) *Gateway {
 			config.Decisions.Add(record)
 		},
 	}
-	// Cleaning a path would answer with a redirect, which turns the POST into a GET.
-	router := mux.NewRouter().SkipClean(true)
-	router.PathPrefix(routing.ProbePath).Methods(http.MethodPost).HandlerFunc(g.serveProbe)
-	for _, phase := range []api.Type{api.Mutating, api.Validating, api.Conversion} {
-		router.PathPrefix(routing.Prefix(phase)).Methods(http.MethodPost).Handler(g.handler(phase))
-	}
-	router.NotFoundHandler = g.handler("")
-	g.router = router
-	return g
 }
 
-// ServeHTTP answers a review.
+// ServeHTTP answers a review. It takes the path as it is: cleaning it would answer with a redirect, which turns the
+// POST into a GET.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	g.router.ServeHTTP(w, r)
+	phase := phaseOf(r.URL.Path)
+	probe := strings.HasPrefix(r.URL.Path, routing.ProbePath)
+	switch {
+	case r.Method != http.MethodPost && (probe || phase != ""):
+		w.WriteHeader(http.StatusMethodNotAllowed)
+	case probe:
+		g.serveProbe(w, r)
+	default:
+		g.serve(w, r, phase)
+	}
 }
 
-func (g *Gateway) handler(phase api.Type) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) { g.serve(w, r, phase) }
+// phaseOf gives the phase that a path names, or "" if it names none.
+func phaseOf(path string) api.Type {
+	for _, phase := range []api.Type{api.Mutating, api.Validating, api.Conversion} {
+		if strings.HasPrefix(path, routing.Prefix(phase)) {
+			return phase
+		}
+	}
+	return ""
 }
