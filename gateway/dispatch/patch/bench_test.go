@@ -75,3 +75,10 @@ func BenchmarkOutside(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkMemory(b *testing.B) {
+	before, _ := pods(b, addLabel)
+	for b.Loop() {
+		patch.Memory([]byte(addLabel), before)
+	}
+}

@@ -1,9 +1,6 @@
 package patch
 
-import (
-	"bytes"
-	"slices"
-)
+import "bytes"
 
 // These are the most bytes that are allocated for each part of a JSON text,
 // garbage included. TestMemoryIsAnUpperBound checks them.
@@ -47,14 +44,16 @@ func countCopies(raw []byte) int64 {
 
 // weigh returns the memory for a text, supposing that all its containers are opened.
 func weigh(text []byte, isPatch bool) int64 {
-	total := int64(len(text)) * byteMemory
+	total := int64(len(text)+escapeGrowth(text)) * byteMemory
 	for i := 0; i < len(text); i++ {
 		switch text[i] {
 		case '"':
 			end := stringEnd(text, i)
-			isKey := bytes.HasPrefix(bytes.TrimLeft(text[end:], " \t\r\n"), []byte(":"))
+			isKey := end < len(text) && (text[end] == ':' || text[end] <= ' ' && startsWithColon(text[end:]))
 			mayBePointer := isPatch && !bytes.HasSuffix(text[:i], []byte(`"value":`))
-			total += weighString(text[i:end], isKey || mayBePointer)
+			if isKey || mayBePointer {
+				total += weighDecoded(text[i:end])
+			}
 			i = end - 1
 		case ',':
 			total += valueMemory
@@ -67,11 +66,16 @@ func weigh(text []byte, isPatch bool) int64 {
 	return total
 }
 
-// weighString returns what a string takes beyond byteMemory. Only keys and pointers are decoded.
-func weighString(quoted []byte, decoded bool) int64 {
-	growth := int64(escapeGrowth(quoted))
-	if decoded && (growth > 0 || slices.ContainsFunc(quoted, func(c byte) bool { return c == '\\' || c > '~' })) {
-		return (int64(len(quoted))+growth)*decodedMemory + keyMemory
+func startsWithColon(text []byte) bool {
+	return bytes.HasPrefix(bytes.TrimLeft(text, " \t\r\n"), []byte(":"))
+}
+
+// weighDecoded returns what a key or a pointer takes beyond byteMemory.
+func weighDecoded(quoted []byte) int64 {
+	for _, c := range quoted {
+		if c == '\\' || c > '~' || c == '<' || c == '>' || c == '&' {
+			return int64(len(quoted)+escapeGrowth(quoted))*decodedMemory + keyMemory
+		}
 	}
-	return growth * byteMemory
+	return 0
 }
