@@ -85,6 +85,9 @@ func newClient(spec *api.Spec, config Config, probers *sync.WaitGroup) *client {
 	if api.HasBadBundle(spec.ClientConfig) {
 		c.badBundle = review.Errorf(review.Certificate, "its caBundle holds no certificate; put its CA there, in PEM")
 	}
+	if c.target.Scheme == "https" {
+		c.transport.DialContext = inTurns(c.transport.DialContext)
+	}
 	unpooled := newTransport(spec, config)
 	unpooled.DisableKeepAlives = true
 	c.pooled = newRetrier(c.transport)
@@ -174,7 +177,7 @@ func (c *client) post(ctx context.Context, p *post) ([]byte, int, *review.CallEr
 	}
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		p.reply.bytes = nil
-		return nil, attempts.retries, c.explain(ctx, err, p, attempts.connected)
+		return nil, attempts.retries, c.explain(ctx, err, p, attempts.connected.Load())
 	}
 	return p.reply.bytes, attempts.retries, nil
 }
@@ -187,7 +190,9 @@ func (c *client) request(ctx context.Context, pieces [][]byte, timeout time.Dura
 	var body any = retryablehttp.ReaderFunc(func() (io.Reader, error) {
 		return new(net.Buffers(slices.Clone(pieces))), nil
 	})
-	if size <= smallBody {
+	// A copy in one piece goes out in the same write as the header. But it stays in memory until the call is over,
+	// which is too much for the calls of a burst.
+	if size <= smallBody && c.underWay.Load() <= maxIdle {
 		body = bytes.Join(pieces, nil)
 	}
 	target := *c.target

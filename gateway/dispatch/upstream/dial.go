@@ -43,7 +43,7 @@ func proxy(spec *api.Spec) func(*http.Request) (*url.URL, error) {
 }
 
 // to gives the dial function for one plugin.
-func (d Dialer) to(spec *api.Spec) func(context.Context, string, string) (net.Conn, error) {
+func (d Dialer) to(spec *api.Spec) dialFunc {
 	if d.Lookup == nil {
 		d.Lookup = net.DefaultResolver.LookupNetIP
 	}

@@ -34,7 +34,10 @@ type attempts struct {
 	deadline   time.Time // of the plugin's own timeout
 	retries    int
 	// connected says that the current request got a connection, and pooled that this came from the pool.
-	connected, pooled bool
+	connected atomic.Bool
+	pooled    bool
+	// endTurn lets the next dial begin, once the call's own has made its handshake. See inTurns.
+	endTurn atomic.Pointer[func()]
 	// redirected says that the current attempt has followed a redirect, so the plugin has seen the review.
 	redirected bool
 	// answered says that the plugin has begun to answer any attempt.
@@ -49,8 +52,19 @@ func attemptsOf(ctx context.Context) *attempts {
 
 func (a *attempts) track(ctx context.Context) context.Context {
 	return httptrace.WithClientTrace(context.WithValue(ctx, attemptsKey{}, a), &httptrace.ClientTrace{
-		GetConn:              func(string) { a.connected, a.pooled = false, false },
-		GotConn:              func(info httptrace.GotConnInfo) { a.connected, a.pooled = true, info.Reused },
+		GetConn: func(string) {
+			a.connected.Store(false)
+			a.pooled = false
+		},
+		TLSHandshakeDone: func(tls.ConnectionState, error) {
+			if end := a.endTurn.Load(); end != nil {
+				(*end)()
+			}
+		},
+		GotConn: func(info httptrace.GotConnInfo) {
+			a.connected.Store(true)
+			a.pooled = info.Reused
+		},
 		GotFirstResponseByte: func() { a.answered.Store(true) },
 	})
 }
@@ -119,7 +133,7 @@ func (a *attempts) again(response *http.Response, err error) bool {
 	if isFinal(err) || a.retries >= maxReconnects {
 		return false
 	}
-	nothingWritten := !a.redirected && (!a.connected || bare(err).Error() == closedIdle)
+	nothingWritten := !a.redirected && (!a.connected.Load() || bare(err).Error() == closedIdle)
 	return a.repeatable || nothingWritten
 }
 
