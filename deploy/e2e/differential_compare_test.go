@@ -141,10 +141,10 @@ func (sc scenario) compareLoneWebhook(name string, want, got outcome, seen tally
 // compareCalls wants every native review behind usher too, and no others than the known extras.
 func (sc scenario) compareCalls(p *api.AdmissionPlugin, want, got []gjson.Result, refused bool, seen tally) error {
 	at := sc.places[p.Name]
-	early := p.Spec.Type == api.Mutating && p.Spec.SideEffectFree() && !p.Spec.Isolate && !at.isWebhook()
+	early := p.Spec.Type == api.Mutating && p.Spec.SideEffectFree() && !at.staysNative() && (at.adopted || !p.Spec.Isolate)
 	view := func(review gjson.Result) string {
 		raw := review.Raw
-		if early && p.Spec.Reads != nil { // It is promised only what it reads.
+		if early && !at.adopted && p.Spec.Reads != nil { // It is promised only what it reads.
 			raw, _ = sjson.Set(raw, "request.object", review.Get("request.object.metadata.labels").Value())
 		}
 		return general(raw)
@@ -169,7 +169,7 @@ func (sc scenario) compareCalls(p *api.AdmissionPlugin, want, got []gjson.Result
 	onlyDryRuns := !slices.ContainsFunc(extra, func(review gjson.Result) bool { return !isDryRun(review) })
 	switch {
 	case len(extra) == 0:
-	case early && len(extra) == 1:
+	case early && len(extra) <= len(sc.plugins): // Each mutator's change can waste one.
 		seen["an early call was wasted"]++
 	case refused && p.Spec.Type == api.Validating && onlyDryRuns && !at.staysNative():
 		seen["a denial was completed"]++

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"testing"
 
 	"github.com/tidwall/gjson"
 
@@ -31,6 +32,34 @@ const (
 	appliedLargePatch      = "a large patch was applied: "
 	sparedRealOnly         = "a validator that wants no dry runs was called, while another refused"
 )
+
+// The early calls are counted by usher, because the plugins cannot tell them from others.
+const (
+	earlyWithin  = "early calls within an entry counted"
+	earlyAcross  = "early calls across entries counted"
+	wastedWithin = "early calls within an entry were discarded"
+	wastedAcross = "early calls across entries were discarded"
+)
+
+// addEarlyCalls adds all that a replica has made since it started.
+func (seen tally) addEarlyCalls(t *testing.T, u *rig.Usher) {
+	t.Helper()
+	for line := range strings.Lines(direct{plainClient, t}.call("GET", u.MetricsURL+"/metrics", "").stdout) {
+		labels, count, isEarly := strings.Cut(line, `turn="early"} `)
+		if !isEarly {
+			continue
+		}
+		counted, wasted := earlyWithin, wastedWithin
+		if strings.Contains(labels, `held="true"`) {
+			counted, wasted = earlyAcross, wastedAcross
+		}
+		if strings.Contains(labels, `outcome="discarded"`) {
+			seen[wasted] += int(gjson.Parse(count).Int())
+		} else {
+			seen[counted] += int(gjson.Parse(count).Int())
+		}
+	}
+}
 
 func (sc scenario) countFeatures(r apiRequest, native outcome, seen tally) {
 	found := map[string]bool{}

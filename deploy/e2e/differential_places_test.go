@@ -38,8 +38,8 @@ func (p place) staysNative() bool { return p.isWebhook() && !p.adopted }
 // The configurations sort on both sides of usher's, and in the order of their plugins.
 func (sc scenario) spread() map[string]place {
 	d, places := newDice(sc.seed, 0), map[string]place{}
-	// Most long chains stay whole, because only those show early calls and shared entries.
-	if !d.feature(adoptions, 2) || sc.seed%3 == 1 && !d.oneIn(3) {
+	// Most chains that can share an entry stay whole, so that they do.
+	if !d.feature(adoptions, 2) || sc.seed%6 == 1 && !d.oneIn(3) {
 		return places
 	}
 	var prefixes []string

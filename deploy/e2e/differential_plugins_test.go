@@ -44,26 +44,29 @@ type theme struct {
 	types         []api.Type
 	// variety is how seldom a plugin differs from the others in a way that keeps it out of their entry.
 	variety int
-	// deny are the percentages of requests that a plugin may deny.
-	deny []int
+	// deny and change are the percentages of requests that a plugin may deny, and that a mutator may change.
+	deny, change []int
 }
 
 // newTheme goes by the seed, so that any twelve scenarios in a row have all themes.
 func newTheme(d dice, seed uint64) theme {
 	const m, v = api.Mutating, api.Validating
 	first, second := pick(d, targets()...), pick(d, targets()...)
+	change := []int{0, 5, 15, 50, 100, 100}
 	switch {
+	case seed%6 == 4: // Long chains of steady mutators in many entries, so that usher learns to call them early.
+		return theme{first, first, []api.Type{m}, 3, []int{0, 0, 0, 3}, []int{0, 0, 0, 3, 100}}
 	case seed%3 == 1: // Long chains of mutators that can share an entry.
 		first = pick(d, targets()[:7]...)
-		return theme{first, first, []api.Type{m, m, m, m, m, v}, 25, []int{0, 0, 0, 5}}
+		return theme{first, first, []api.Type{m, m, m, m, m, v}, 25, []int{0, 0, 0, 5}, change}
 	case seed%3 == 2: // Mostly strict validators.
-		return theme{first, first, []api.Type{m, v, v, v}, 8, []int{0, 15, 40}}
+		return theme{first, first, []api.Type{m, v, v, v}, 8, []int{0, 15, 40}, change}
 	case seed%12 == 3:
 		first = targetOf("namespaces")
 	case seed%12 == 6:
 		first, second = targetOf("widgets"), targetOf("widgets")
 	}
-	return theme{first, second, []api.Type{m, v}, 3, []int{0, 0, 5, 25}}
+	return theme{first, second, []api.Type{m, v}, 3, []int{0, 0, 5, 25}, change}
 }
 
 // newScenario makes a scenario. Pass true if the server knows Pod-level resources and image volumes.
@@ -84,7 +87,7 @@ func newScenario(seed uint64, newPodFields bool) scenario {
 		sc.plugins = append(sc.plugins, p)
 		t := temper{
 			seed: d.Uint64(), name: p.Name, spec: p.Spec, newPodFields: newPodFields,
-			change: pick(d, 0, 5, 15, 50, 100, 100), deny: pick(d, th.deny...), fail: pick(d, 0, 0, 0, 10),
+			change: pick(d, th.change...), deny: pick(d, th.deny...), fail: pick(d, 0, 0, 0, 10),
 			gzip: d.feature(gzipReplies, 8),
 		}
 		code := pick(d, http.StatusTemporaryRedirect, http.StatusPermanentRedirect)

@@ -14,8 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/usher-gateway/usher/deploy/rig"
 	"github.com/usher-gateway/usher/routing/entries"
 )
@@ -106,7 +104,7 @@ func runDifferential(t *testing.T, server rig.Server) {
 				seed, *requests, features, err, sc)
 		}
 	}
-	d.countEarlyAnswers()
+	d.seen.addEarlyCalls(t, d.usher)
 	agreed := d.seen["requests agree"]
 	t.Logf("%.0f requests a second, on each side", float64(agreed)/time.Since(began).Seconds())
 	if *scenarios < shortScenarios || *requests < shortRequests || failed > 0 {
@@ -119,7 +117,7 @@ func runDifferential(t *testing.T, server rig.Server) {
 func requiredCounts(server rig.Server) []string {
 	required := []string{
 		"changed by several mutators", "second round", "converted for a plugin", "several denials", "one denial",
-		"refused for a failure", "an early call was wasted", "an early answer counted", "a denial was completed",
+		"refused for a failure", "an early call was wasted", earlyWithin, earlyAcross, "a denial was completed",
 		"several refusals with one code", "several refusals with mixed codes",
 		"with usher down, refused: true", "with usher down, refused: false",
 	}
@@ -264,12 +262,4 @@ func inParallel(first, second func()) {
 func describe(err error, r apiRequest, want, got outcome) error {
 	return fmt.Errorf("%w\n%s %s %s (dry run: %t)\nnative: %d %.1500s\nusher:  %d %.1500s",
 		err, r.method, r.path, r.body, r.dryRun, want.code, want.body.String(), got.code, got.body.String())
-}
-
-func (d *differential) countEarlyAnswers() {
-	for line := range strings.Lines(direct{plainClient, d.t}.call("GET", d.usher.MetricsURL+"/metrics", "").stdout) {
-		if _, count, _ := strings.Cut(line, `turn="early"} `); count != "" && !strings.Contains(line, "discarded") {
-			d.seen["an early answer counted"] += int(gjson.Parse(count).Int())
-		}
-	}
 }

@@ -64,10 +64,13 @@ func TestDifferentialInMotion(t *testing.T) {
 	}
 	m.load.stop()
 	m.judgeBatch("end")
+	for _, r := range m.replicas {
+		m.seen.addEarlyCalls(t, r.usher)
+	}
 
 	required := []string{
 		judgedStored, judgedDenial + "Fail", judgedDenial + "Ignore", judgedMutator + "Fail", judgedMutator + "Ignore",
-		judgedUnselected, adoptedWebhooks, reachedAdopted, judgedAdoptedDenial,
+		judgedUnselected, adoptedWebhooks, reachedAdopted, judgedAdoptedDenial, earlyAcross,
 	}
 	if len(motionEpisodes.on) == len(motionEpisodes.all) { // Fewer episodes may be too short for every change.
 		required = append(required, "plugin edited", "plugin created", "plugin deleted", "namespace relabelled",
@@ -240,6 +243,7 @@ func (m *motion) checkNeverDropped(validator, since string) {
 
 func (m *motion) kill() {
 	r := m.victim("killed")
+	m.seen.addEarlyCalls(m.t, r.usher)
 	dead := m.history.begin(callsBreak)
 	r.usher.Kill()
 	m.fleet.await(r.usher, false)
