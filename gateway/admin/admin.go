@@ -93,6 +93,8 @@ type Config struct {
 	Backend Backend
 	// Replica describes this process, for the console.
 	Replica func() Replica
+	Peers   Peers
+	Cluster ClusterView
 
 	Table      func() *routing.Table
 	Plan       func() *entries.Plan
@@ -123,21 +125,17 @@ type request struct {
 // endpoint gives an HTTP code and a body to encode, or an error.
 type endpoint func(*request) (int, any, error)
 
+// routes are endpoints, by path and method.
+type routes map[string]map[string]endpoint
+
 // New returns the handler of the admin port.
 func New(config Config) http.Handler {
 	s := &server{config: config, limiters: lru.New(1024), parsing: make(chan struct{}, maxParsing)}
 	router := mux.NewRouter().SkipClean(true)
-	for path, methods := range map[string]map[string]endpoint{
-		"/v1/plugins": {http.MethodGet: s.listPlugins},
-		"/v1/plugins/{name}": {
-			http.MethodGet: s.getPlugin, http.MethodPut: s.putPlugin, http.MethodDelete: s.deletePlugin,
-		},
-		"/v1/decisions":      {http.MethodGet: s.listDecisions},
-		"/v1/decisions/{id}": {http.MethodGet: s.getDecision},
-		"/v1/overview":       {http.MethodGet: s.overview},
-		"/v1/explain":        {http.MethodPost: s.explain},
-	} {
-		router.Handle(path, s.serve(byMethod(methods)))
+	for _, part := range []routes{s.pluginRoutes(), s.decisionRoutes(), s.overviewRoutes(), s.explainRoutes()} {
+		for path, methods := range part {
+			router.Handle(path, s.serve(byMethod(methods)))
+		}
 	}
 	router.PathPrefix("/v1/").Handler(s.serve(func(*request) (int, any, error) {
 		return 0, nil, failure(http.StatusNotFound, metav1.StatusReasonNotFound,

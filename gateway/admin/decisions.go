@@ -21,6 +21,13 @@ type DecisionList struct {
 	Items   []*decision.Record `json:"items"`
 }
 
+func (s *server) decisionRoutes() routes {
+	return routes{
+		"/v1/decisions":      {http.MethodGet: s.listDecisions},
+		"/v1/decisions/{id}": {http.MethodGet: s.getDecision},
+	}
+}
+
 func (s *server) listDecisions(r *request) (int, any, error) {
 	if err := r.may("get", "decisions", ""); err != nil {
 		return 0, nil, err

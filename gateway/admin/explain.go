@@ -29,6 +29,10 @@ type ExplanationList struct {
 	Items   []*dispatch.Explanation `json:"items"`
 }
 
+func (s *server) explainRoutes() routes {
+	return routes{"/v1/explain": {http.MethodPost: s.explain}}
+}
+
 // explain shows a caller no more than their own dry run would: they must be
 // allowed the operation on each object, and the plugins see their identity.
 func (s *server) explain(r *request) (int, any, error) {

@@ -24,6 +24,9 @@ type Overview struct {
 	Entries []EntryView `json:"entries"`
 }
 
+// ClusterView is what the overview needs to know beyond the table.
+type ClusterView struct{}
+
 // Replica says which process is answering.
 type Replica struct {
 	Name      string    `json:"name"`
@@ -63,6 +66,10 @@ type EntryView struct {
 	TimeoutSeconds int32                   `json:"timeoutSeconds"`
 	// Apart says why it is not part of another entry.
 	Apart string `json:"apart,omitempty"`
+}
+
+func (s *server) overviewRoutes() routes {
+	return routes{"/v1/overview": {http.MethodGet: s.overview}}
 }
 
 func (s *server) overview(r *request) (int, any, error) {

@@ -26,6 +26,15 @@ import (
 	"github.com/usher-gateway/usher/routing/registry"
 )
 
+func (s *server) pluginRoutes() routes {
+	return routes{
+		"/v1/plugins": {http.MethodGet: s.listPlugins},
+		"/v1/plugins/{name}": {
+			http.MethodGet: s.getPlugin, http.MethodPut: s.putPlugin, http.MethodDelete: s.deletePlugin,
+		},
+	}
+}
+
 // putPlugin authorizes, validates, checks and stores, in that order: nothing
 // is dialled for a caller who may not make this very change.
 func (s *server) putPlugin(r *request) (int, any, error) {

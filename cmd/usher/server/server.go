@@ -18,7 +18,6 @@ import (
 	"github.com/usher-gateway/usher/gateway/admin"
 	"github.com/usher-gateway/usher/gateway/admin/console"
 	"github.com/usher-gateway/usher/gateway/dispatch"
-	"github.com/usher-gateway/usher/gateway/dispatch/review"
 	"github.com/usher-gateway/usher/gateway/dispatch/upstream"
 	"github.com/usher-gateway/usher/gateway/observe/decision"
 	"github.com/usher-gateway/usher/gateway/observe/telemetry"
@@ -47,6 +46,8 @@ type Server struct {
 	planner    *entries.Planner
 	files      *registry.Files // nil without --config
 	replica    *replica        // nil without a cluster
+	peers      admin.Peers
+	healths    healths
 	tls        credentials
 	upstream   upstream.Config
 	pool       *upstream.Pool
@@ -68,6 +69,7 @@ func Start(ctx context.Context, config Config, log *slog.Logger) (*Server, error
 	}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s := &Server{config: config, log: log, started: time.Now(), failed: make(chan error, 3), stop: stop}
+	s.peers = admin.Alone{}
 	abort := context.AfterFunc(ctx, stop)
 	err := s.start(life)
 	aborted := !abort()
@@ -115,12 +117,15 @@ func (s *Server) start(ctx context.Context) (err error) {
 func (s *Server) serve(ctx context.Context, backend admin.Backend) (err error) {
 	s.pool = upstream.NewPool(s.upstream)
 	s.background.Go(func() { s.retire(ctx) })
+	s.startHealth(ctx)
 	s.dispatcher = dispatch.New(s.pool, s.log)
 	decisions := decision.NewStore()
 
 	api := admin.New(admin.Config{
 		Backend:    backend,
 		Replica:    s.describe,
+		Peers:      s.peers,
+		Cluster:    s.clusterView(),
 		Table:      s.registry.Table,
 		Plan:       s.planner.Plan,
 		Compiler:   s.compiler,
@@ -136,7 +141,7 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) (err error) {
 		return fmt.Errorf("--admin-listen: %w", err)
 	}
 	webhook := gateway.New(gateway.Config{
-		Routes: s.registry, Dispatcher: s.dispatcher, Observer: s.telemetry, Decisions: decisions,
+		Routes: s.registry, Dispatcher: s.dispatcher, Observer: s.observer(), Decisions: decisions,
 		Identify: s.identify, Log: s.log,
 	})
 	s.WebhookURL, err = s.listen(s.config.Listen, s.protect(webhook), s.tls.webhook())
@@ -144,11 +149,6 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) (err error) {
 		return fmt.Errorf("--listen: %w", err)
 	}
 	return nil
-}
-
-// health says why a plugin cannot be reached, if that is known.
-func (s *Server) health(p *routing.Plugin) (problem *review.CallError, known bool) {
-	return s.pool.Health(p)
 }
 
 // retire lets go of the connections of plugins that have left the table. It
