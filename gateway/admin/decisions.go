@@ -25,6 +25,8 @@ func (s *server) decisionRoutes() routes {
 	return routes{
 		"/v1/decisions":      {http.MethodGet: s.listDecisions},
 		"/v1/decisions/{id}": {http.MethodGet: s.getDecision},
+		"/v1/requests":       {http.MethodGet: s.listRequests},
+		"/v1/requests/{id}":  {http.MethodGet: s.getRequest},
 	}
 }
 

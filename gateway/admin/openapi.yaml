@@ -109,6 +109,77 @@ paths:
       responses:
         "200": {description: The decision., content: {application/json: {schema: {$ref: "#/components/schemas/Decision"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/requests:
+    get:
+      operationId: listRequests
+      summary: List the API requests that all replicas have kept, newest first
+      description: >
+        Needs get on admissionplugins/decisions, in the whole cluster or in the
+        namespace that is asked for. A replica that does not answer within a
+        second is named in replicas.
+      parameters:
+      - {$ref: "#/components/parameters/namespace"}
+      - {name: kind, in: query, schema: {type: string}, description: "A kind or a resource, with or without its group: Deployment, deployments.apps."}
+      - {name: name, in: query, schema: {type: string}, description: The object's name.}
+      - {name: owned, in: query, schema: {type: boolean}, description: "With kind and name, also the objects that this workload controls."}
+      - {$ref: "#/components/parameters/q"}
+      - {name: result, in: query, schema: {type: string}, description: "allowed, changed, denied or failed; or several, with commas."}
+      - {name: slow, in: query, schema: {type: boolean}, description: Only slow requests.}
+      - {name: plugin, in: query, schema: {type: string}, description: Only those with a call to this plugin.}
+      - {name: outcome, in: query, schema: {$ref: "#/components/schemas/Outcome"}, description: Only those with such a call.}
+      - {name: user, in: query, schema: {type: string}}
+      - {name: since, in: query, schema: {type: string}, description: "An RFC 3339 time, or a duration back from the gateway's clock, as in 10m."}
+      - {name: until, in: query, schema: {type: string}, description: In the same form as since.}
+      - {name: dryRun, in: query, schema: {type: boolean}, description: "Only dry runs, or only other requests."}
+      - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 500, default: 100}}
+      - {name: continue, in: query, schema: {type: string}, description: From the page before.}
+      responses:
+        "200":
+          description: The requests.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, now, reach, replicas]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Story"}}
+                  continue: {type: string, description: "There may be older requests, even if this page is short."}
+                  now: {type: string, format: date-time}
+                  reach: {$ref: "#/components/schemas/Reach"}
+                  replicas: {$ref: "#/components/schemas/Replicas"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/requests/{id}:
+    get:
+      operationId: getRequest
+      summary: Read one API request
+      description: Needs the same right as the list.
+      parameters:
+      - {name: id, in: path, required: true, schema: {type: integer}, description: The id of any of its reviews.}
+      - {$ref: "#/components/parameters/namespace"}
+      responses:
+        "200": {description: The request., content: {application/json: {schema: {$ref: "#/components/schemas/Story"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/figures:
+    get:
+      operationId: getFigures
+      summary: Count each plugin's calls, over the requests that all replicas have kept
+      description: Needs the same right as the list of requests.
+      parameters:
+      - {$ref: "#/components/parameters/namespace"}
+      responses:
+        "200":
+          description: The figures.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [plugins, now, reach, replicas]
+                properties:
+                  plugins: {type: array, items: {$ref: "#/components/schemas/PluginFigures"}}
+                  now: {type: string, format: date-time}
+                  reach: {$ref: "#/components/schemas/Reach"}
+                  replicas: {$ref: "#/components/schemas/Replicas"}
+        default: {$ref: "#/components/responses/Error"}
   /v1/overview:
     get:
       operationId: getOverview
@@ -156,6 +227,8 @@ components:
     token: {type: http, scheme: bearer}
   parameters:
     dryRun: {name: dryRun, in: query, schema: {type: boolean}, description: Do everything but store.}
+    namespace: {name: namespace, in: query, schema: {type: string}, description: Only this namespace. A right in it is then enough.}
+    q: {name: q, in: query, schema: {type: string}, description: "Words that are each in the kind, resource, namespace/name, user, operation, uid or trace id."}
     ifMatch: {name: If-Match, in: header, schema: {type: string}, description: The ETag that the plugin must still have.}
   responses:
     Plugin:
@@ -171,7 +244,7 @@ components:
     Type: {type: string, enum: [Mutating, Validating, Conversion]}
     Mode: {type: string, enum: [Enforce, Warn, Shadow]}
     Result: {type: string, enum: [allowed, changed, denied, failed]}
-    Outcome: {type: string, enum: [allowed, changed, denied, failed, failed-open, discarded, abandoned]}
+    Outcome: {type: string, enum: [allowed, changed, denied, failed, failed-open, discarded, abandoned, running]}
     Strings: {type: array, items: {type: string}}
     AdmissionPlugin:
       type: object
@@ -213,6 +286,53 @@ components:
             reads: {$ref: "#/components/schemas/Strings"}
             writes: {$ref: "#/components/schemas/Strings"}
             isolate: {type: boolean}
+    Story:
+      type: object
+      description: One API request, with its reviews from all entries, rounds, phases and replicas.
+      required: [id, time, durationNanos, result, reviews]
+      additionalProperties: false
+      properties:
+        id: {type: integer, description: That of its first review.}
+        time: {type: string, format: date-time}
+        durationNanos: {type: integer, description: From the arrival of the first review to the last answer.}
+        traceID: {type: string}
+        operation: {type: string}
+        kind: {type: string, example: apps/v1 Deployment}
+        resource: {type: string}
+        namespace: {type: string}
+        name: {type: string, description: "The generated name if a validator saw it, or else the generateName and a star."}
+        owner: {type: string, example: ReplicaSet/web-5d9c7b6f4}
+        user: {type: string}
+        dryRun: {type: boolean}
+        result: {$ref: "#/components/schemas/Result"}
+        code: {type: integer}
+        slow: {type: boolean, description: A review took 500 ms or more.}
+        incomplete: {type: boolean, description: "Other reviews may belong to it, but they cannot be told from those of another request."}
+        reviews: {type: array, items: {$ref: "#/components/schemas/Decision"}, description: In the order of time.}
+    Reach:
+      type: object
+      description: From when on the replicas that answered have kept everything.
+      required: [all, notable]
+      properties:
+        all: {type: string, format: date-time}
+        notable: {type: string, format: date-time, description: "For refused, failed and slow requests."}
+    Replicas:
+      type: array
+      items: {type: object, required: [name], properties: {name: {type: string}, error: {type: string, description: Why it did not answer.}}}
+    PluginFigures:
+      type: object
+      description: Calls that were discarded, or that only completed another entry's refusal, are not counted.
+      required: [name, calls, changed, denied, wouldDeny, failed, p50Nanos, p99Nanos]
+      additionalProperties: false
+      properties:
+        name: {type: string}
+        calls: {type: integer}
+        changed: {type: integer}
+        denied: {type: integer, description: In Enforce mode.}
+        wouldDeny: {type: integer, description: In Warn and Shadow mode.}
+        failed: {type: integer, description: Under either failure policy.}
+        p50Nanos: {type: integer}
+        p99Nanos: {type: integer}
     Decision:
       type: object
       description: One review. It holds paths, never values.
@@ -226,6 +346,9 @@ components:
         durationNanos: {type: integer}
         overheadNanos: {type: integer, description: The time in which usher waited for no plugin.}
         traceID: {type: string}
+        replica: {type: string}
+        entry: {type: string, description: A short label for the entry. A bare path has none.}
+        round: {type: integer, description: "In a story, 2 for a review of the second round."}
         phase: {$ref: "#/components/schemas/Type"}
         uid: {type: string}
         operation: {type: string}
@@ -233,6 +356,7 @@ components:
         resource: {type: string}
         namespace: {type: string}
         name: {type: string}
+        owner: {type: string, description: "The object's controller, as in ReplicaSet/web-5d9c7b6f4."}
         user: {type: string}
         dryRun: {type: boolean}
         objects: {type: integer, description: Of a conversion.}
@@ -262,9 +386,11 @@ components:
         detail: {type: string}
         message: {type: string, description: The plugin's words; never for a Secret or token.}
         warnings: {$ref: "#/components/schemas/Strings"}
+        withheld: {type: string, description: "What is left out of the message and the warnings, and why."}
         changed: {$ref: "#/components/schemas/Strings"}
+        changes: {type: array, items: {type: object, properties: {path: {type: string}, text: {type: string, example: added container mesh-proxy}}}}
         moreChanged: {type: integer}
-        overwrote: {type: array, items: {type: object, properties: {plugin: {type: string}, path: {type: string}}}}
+        overwrote: {type: array, items: {type: object, properties: {plugin: {type: string}, path: {type: string}, text: {type: string}}}}
     Explanation:
       type: object
       required: [allowed, phases]

@@ -30,6 +30,13 @@ type Record struct {
 	Overhead time.Duration `json:"overheadNanos"`
 	TraceID  string        `json:"traceID,omitempty"`
 
+	// Replica is the one that made the record. The admin API sets it.
+	Replica string `json:"replica,omitempty"`
+	// Entry is a short label for the entry that the apiserver called. It is empty for a bare path.
+	Entry string `json:"entry,omitempty"`
+	// Round is 2 for a review of the apiserver's second round. Only a story knows that.
+	Round int `json:"round,omitempty"`
+
 	Phase api.Type `json:"phase"`
 	UID   string   `json:"uid,omitempty"`
 	// Operation is CREATE, UPDATE, DELETE or CONNECT; it is empty for a conversion.
@@ -40,7 +47,9 @@ type Record struct {
 	Resource  string `json:"resource,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
 	// Name is the object's, or its generateName and a star.
-	Name   string `json:"name,omitempty"`
+	Name string `json:"name,omitempty"`
+	// Owner is the object's controller, as in "ReplicaSet/web-5d9c7b6f4".
+	Owner  string `json:"owner,omitempty"`
 	User   string `json:"user,omitempty"`
 	DryRun bool   `json:"dryRun,omitempty"`
 	// Objects and Desired are how many objects a conversion has, and the apiVersion that it wants.
@@ -114,11 +123,16 @@ type Call struct {
 	Message  string   `json:"message,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 
+	// Withheld says what the record leaves out of the plugin's words, and why.
+	Withheld string `json:"withheld,omitempty"`
+
 	// Changed are JSON pointers. In Warn and Shadow mode they are what would have changed.
 	Changed []string `json:"changed,omitempty"`
 	// MoreChanged counts the paths that did not fit in Changed.
-	MoreChanged int         `json:"moreChanged,omitempty"`
-	Overwrote   []Overwrite `json:"overwrote,omitempty"`
+	MoreChanged int `json:"moreChanged,omitempty"`
+	// Changes say the same in words. They name list items, so they must not reach logs, traces or metrics.
+	Changes   []Change    `json:"changes,omitempty"`
+	Overwrote []Overwrite `json:"overwrote,omitempty"`
 
 	// Span is the call's span, begun and not yet ended. It is nil if nothing was sent.
 	Span trace.Span `json:"-"`
@@ -147,12 +161,22 @@ const (
 	FailedOpen Outcome = "failed-open" // failed, and the request went on because of Ignore
 	Discarded  Outcome = "discarded"   // an early answer that did not count
 	Abandoned  Outcome = "abandoned"   // a call that no request waits for, dropped for lack of time or room
+	Running    Outcome = "running"     // a shadow call that is still under way
 )
+
+// Change is one thing that a mutator did to the object.
+type Change struct {
+	Path string `json:"path"`
+	// Text is as in "added container mesh-proxy".
+	Text string `json:"text"`
+}
 
 // Overwrite is a change to what an earlier plugin had changed.
 type Overwrite struct {
 	Plugin string `json:"plugin"`
 	Path   string `json:"path"`
+	// Text is that of the Change which overwrote.
+	Text string `json:"text,omitempty"`
 }
 
 // Finish sets Overhead and Result. Duration and all calls must be final.
