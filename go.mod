@@ -3,6 +3,7 @@ module github.com/usher-gateway/usher
 go 1.26.0
 
 require (
+	github.com/coder/websocket v1.8.17
 	github.com/distribution/reference v0.6.0
 	github.com/evanphx/json-patch/v5 v5.9.11
 	github.com/getkin/kin-openapi v0.153.0

@@ -35,7 +35,7 @@ func (t *target) registrar(cmd *cobra.Command) (registrar, error) {
 	}
 	cluster, err := t.cluster.connect()
 	if errors.Is(err, errNoCluster) {
-		err = errors.New("name a gateway with --data-dir or --server, or a cluster with --kubeconfig")
+		err = errNoTarget
 	}
 	return clusterRegistrar{cluster, cmd}, err
 }

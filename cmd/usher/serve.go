@@ -66,6 +66,8 @@ Traces are set up by the standard OTEL_* variables.`,
 	f.StringVar(&config.ClientCA, "client-ca", "", "require a client certificate from this CA for admission calls")
 	f.StringVar(&config.PluginCert, "plugin-cert", "", "a client certificate to show to plugins, reloaded on change")
 	f.StringVar(&config.PluginKey, "plugin-key", "", "the key of --plugin-cert")
+	f.BoolVar(&config.Tunnel, "tunnel", false,
+		"in cluster mode, also serve the admin API through the webhook port, for usher console and other commands")
 	f.BoolVar(&config.BarePaths, "bare-paths", false,
 		"in cluster mode, also serve /mutate and /validate, to anyone who reaches the webhook port")
 	f.BoolVar(&config.NoAdoption, "no-adoption", false,
@@ -99,6 +101,8 @@ func chooseMode(config *server.Config, kubeconfig string) (err error) {
 		config.DataDir, err = defaultDataDir()
 		return err
 	}
+	config.InPod = true
+	config.PodIP = os.Getenv("POD_IP")
 	if err == nil {
 		_, err = config.Address.ClientConfig()
 	}

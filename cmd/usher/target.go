@@ -1,21 +1,15 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/usher-gateway/usher/cmd/usher/server"
 	"github.com/usher-gateway/usher/gateway/cluster"
-	"github.com/usher-gateway/usher/gateway/controller/ca"
 	"github.com/usher-gateway/usher/plugins/client"
 )
 
@@ -47,7 +41,7 @@ func (c *clusterFlags) connect() (*cluster.Client, error) {
 var errNoCluster = errors.New("there is no kubeconfig; give one with --kubeconfig")
 
 // target chooses where a command goes: to a gateway's admin API if any flag
-// names one, and otherwise to the cluster of the current context.
+// names one, and otherwise to the cluster of the current context and the gateway in it.
 type target struct {
 	cluster                                  clusterFlags
 	server, dataDir, tokenFile, caFile, home string
@@ -64,7 +58,7 @@ func (t *target) flags(cmd *cobra.Command) {
 		"a file with the token for --server (default: $USHER_TOKEN, or the data folder's, or the kubeconfig's)")
 	f.StringVar(&t.caFile, "ca-file", "",
 		"the CA of --server (default: the data folder's, or the one that usher publishes in the cluster)")
-	f.StringVar(&t.home, "usher-namespace", server.DefaultNamespace, "where usher publishes its CA")
+	f.StringVar(&t.home, "usher-namespace", server.DefaultNamespace, "usher's own namespace")
 }
 
 // namesGateway takes in the environment, which a cluster named by a flag overrules.
@@ -74,74 +68,4 @@ func (t *target) namesGateway() bool {
 		t.dataDir = cmp.Or(t.dataDir, os.Getenv("USHER_DATA_DIR"))
 	}
 	return t.server+t.dataDir+t.tokenFile+t.caFile != ""
-}
-
-// admin connects to a gateway's admin API.
-func (t *target) admin(cmd *cobra.Command) (*client.Client, error) {
-	token, ca := []byte(os.Getenv("USHER_TOKEN")), []byte(nil)
-	tokenFile, caFile := t.tokenFile, t.caFile
-	if t.dataDir != "" {
-		tokenFile = cmp.Or(tokenFile, filepath.Join(t.dataDir, server.TokenFile))
-		caFile = cmp.Or(caFile, filepath.Join(t.dataDir, server.CAFile))
-	}
-	var err error
-	if tokenFile != "" {
-		token, err = os.ReadFile(tokenFile)
-		if err != nil {
-			return nil, err
-		}
-	}
-	// A cluster's token goes only to a gateway that the cluster vouches for, unless it is asked for by name.
-	if len(bytes.TrimSpace(token)) == 0 && (tokenFile != "" || caFile != "" && !t.cluster.named()) {
-		return nil, errors.New("give a token with --token-file or $USHER_TOKEN, " +
-			"or name the --kubeconfig or --context whose token to send")
-	}
-	if caFile != "" {
-		ca, err = os.ReadFile(caFile)
-		if err != nil {
-			return nil, err
-		}
-	}
-	if len(token) == 0 || ca == nil {
-		token, ca, err = t.fromCluster(cmd.Context(), token, ca)
-		if err != nil {
-			return nil, err
-		}
-	}
-	c, err := client.New(cmp.Or(t.server, client.DefaultServer), string(token), ca)
-	if err == nil {
-		c.Warn = func(text string) { warn(cmd, text) }
-	}
-	return c, err
-}
-
-// fromCluster fills in the token and the CA that are missing from the current context.
-func (t *target) fromCluster(ctx context.Context, token, ca []byte) (_, _ []byte, err error) {
-	client, err := t.cluster.connect()
-	if err != nil && len(token) > 0 {
-		return token, ca, nil // the system's roots it is
-	} else if err != nil {
-		return nil, nil, fmt.Errorf("give a token for %s with --data-dir, --token-file or $USHER_TOKEN: %w",
-			t.server, err)
-	}
-	if ca == nil {
-		ca, err = publishedCA(ctx, client, t.home)
-		if err != nil {
-			return nil, nil, fmt.Errorf("give the CA of %s with --ca-file: %w", t.server, err)
-		}
-	}
-	if len(token) == 0 {
-		own, err := client.Token(ctx)
-		return []byte(own), ca, err
-	}
-	return token, ca, nil
-}
-
-// publishedCA reads the CA that vouches for the gateway in a namespace.
-func publishedCA(ctx context.Context, client *cluster.Client, namespace string) ([]byte, error) {
-	public, err := client.Kubernetes.CoreV1().ConfigMaps(namespace).Get(ctx, ca.Name, metav1.GetOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return []byte(public.Data[ca.BundleKey]), nil
 }

@@ -125,7 +125,7 @@ func TestChartOptions(t *testing.T) {
 		{"Deployment/usher", podSpec + `volumes.#(name=="tls").secret.secretName`, "usher-tls"},
 		{"Certificate/usher", "[spec.secretName,spec.dnsNames.0,spec.issuerRef.name]", `["usher-tls","usher.usher-system.svc","usher"]`},
 		{"Issuer/usher", "spec.ca.secretName", objects["Certificate/usher-root"].Get("spec.secretName").Str},
-		{"Role/usher", "rules.#.resources|@flatten", `["leases","leases","configmaps","configmaps","certificates"]`},
+		{"Role/usher", "rules.#.resources|@flatten", `["leases","configmaps","configmaps","certificates"]`},
 		{"ClusterRole/usher", `rules.@reverse.#(verbs.0=="patch").resourceNames`, `["backups.example.com"]`},
 		{"ClusterRole/usher-watchdog", `rules.#(verbs.0=="patch").resourceNames`, `["backups.example.com"]`},
 		{"NetworkPolicy/usher", `spec.ingress.#(ports.0.port=="webhook").from.0.ipBlock.cidr`, "192.0.2.0/28"},

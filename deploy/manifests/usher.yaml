@@ -33,6 +33,14 @@ spec:
     - port: metrics
     from:
     - namespaceSelector: {}
+  # The replicas ask each other for their decisions.
+  - ports:
+    - port: admin
+    from:
+    - podSelector:
+        matchLabels:
+          app.kubernetes.io/name: usher
+          app.kubernetes.io/component: gateway
 
 ---
 # Source: usher/templates/watchdog.yaml
@@ -180,6 +188,19 @@ rules:
 - apiGroups: [usher.internal]
   resources: [admissionplugins/status, adoptions/status]
   verbs: [update]
+# To ask the other replicas for their decisions.
+- apiGroups: [usher.internal]
+  resources: [admissionplugins/replica]
+  verbs: [get]
+# For callers with a client certificate. The apiserver's client CA is in kube-system,
+# where some clusters let no chart write a RoleBinding.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [extension-apiserver-authentication]
+  verbs: [list, watch]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
 - apiGroups: [""]
   resources: [namespaces, services]
   verbs: [get, list, watch]
@@ -240,6 +261,22 @@ rules:
   resourceNames: [usher-ca]
   verbs: [get]
 ---
+# Source: usher/templates/rbac-users.yaml
+# The way to the admin API through the apiserver. It lets a user send a GET to the webhook
+# port, where that can only open a tunnel. The admin API then checks the user's own rights.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: usher-tunnel
+  namespace: usher-system
+  labels:
+    app.kubernetes.io/name: usher
+rules:
+- apiGroups: [""]
+  resources: [services/proxy]
+  resourceNames: ["https:usher:443"]
+  verbs: [get]
+---
 # Source: usher/templates/rbac-watchdog.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -268,14 +305,10 @@ metadata:
   labels:
     app.kubernetes.io/name: usher
 rules:
-# A plain create cannot be limited by name.
+# The leader's Lease, and one for each replica, by which they find each other.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  verbs: [create]
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  resourceNames: [usher]
-  verbs: [get, update]
+  verbs: [get, list, watch, create, update, patch, delete]
 - apiGroups: [""]
   resources: [configmaps]
   resourceNames: [usher-ca]
@@ -291,7 +324,7 @@ rules:
   verbs: [list]
 - apiGroups: [""]
   resources: [secrets]
-  verbs: [create]
+  verbs: [create] # A plain create cannot be limited by name.
 - apiGroups: [""]
   resources: [secrets]
   resourceNames: [usher-ca]
@@ -320,6 +353,18 @@ metadata:
   labels:
     app.kubernetes.io/name: usher
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: usher-ca-reader}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+---
+# Source: usher/templates/rbac-users.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: usher-tunnel
+  namespace: usher-system
+  labels:
+    app.kubernetes.io/name: usher
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: usher-tunnel}
 subjects:
 - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 ---
@@ -472,10 +517,13 @@ spec:
         - --metrics-listen=:9090
         - --shutdown-delay=5s
         - --log-level=info
+        - --tunnel
         - --ca-overlap=5m
         env:
         - name: GOMEMLIMIT
           value: 921MiB
+        - name: POD_IP
+          valueFrom: {fieldRef: {fieldPath: status.podIP}}
         ports:
         - {name: webhook, containerPort: 10250}
         - {name: admin, containerPort: 8444}

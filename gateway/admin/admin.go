@@ -11,7 +11,6 @@ import (
 	"io"
 	"log/slog"
 	"maps"
-	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -19,7 +18,6 @@ import (
 	"time"
 
 	"github.com/gorilla/mux"
-	"golang.org/x/time/rate"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -42,7 +40,7 @@ const (
 	MaxManifestBytes = 4 << 20
 	MaxObjects       = 100 // in one manifest to explain
 	MaxPlugins       = 2000
-	// Each client address may make RequestsPerSecond requests, and twice that in a burst.
+	// Each client address, and each user of the tunnel, may make RequestsPerSecond requests, and twice that in a burst.
 	RequestsPerSecond = 200
 	// maxParsing bodies are parsed at once, since YAML can take a hundred times its size. Others wait for maxWait.
 	maxParsing = 2
@@ -54,7 +52,7 @@ const (
 //go:embed openapi.yaml
 var openAPI []byte
 
-// Caller is the holder of a token. What it does, it does with that token.
+// Caller is the holder of a token or a client certificate. It can do only what that holder may.
 type Caller interface {
 	User(ctx context.Context) (authenticationv1.UserInfo, error)
 	// May is nil if the caller is allowed something, and else a Forbidden error.
@@ -80,6 +78,8 @@ type Health func(*routing.Plugin) (problem *review.CallError, known bool)
 type Backend struct {
 	// Caller gives the holder of a token. The token may still prove wrong in User.
 	Caller func(token string) (Caller, error)
+	// Certified gives the holder of a request's client certificate. It is nil without a cluster.
+	Certified func(*http.Request) (Caller, error)
 	// Source is that of the plugins registered here.
 	Source    api.Origin
 	InCluster bool
@@ -110,7 +110,7 @@ type Config struct {
 
 type server struct {
 	config   Config
-	limiters *lru.Cache // by client address
+	limiters *lru.Cache // by client address, or by user
 	parsing  chan struct{}
 }
 
@@ -183,40 +183,15 @@ func (s *server) serve(handle endpoint) http.HandlerFunc {
 	}
 }
 
-func (s *server) authenticate(r *http.Request, header http.Header) (*request, error) {
-	if !s.limiter(r.RemoteAddr).Allow() {
-		message := fmt.Sprintf("more than %d requests a second from one address", RequestsPerSecond)
-		return nil, apierrors.NewTooManyRequests(message, 1)
-	}
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	token = strings.TrimSpace(token)
-	if !strings.EqualFold(scheme, "Bearer") || token == "" {
-		return nil, apierrors.NewUnauthorized("send a token in the header Authorization: Bearer TOKEN")
-	}
-	caller, err := s.config.Backend.Caller(token)
-	if err != nil {
-		return nil, err
-	}
-	user, err := caller.User(r.Context())
-	return &request{http: r, caller: caller, user: user, header: header}, err
-}
-
-func (s *server) limiter(address string) *rate.Limiter {
-	host, _, _ := net.SplitHostPort(address)
-	known, _ := s.limiters.Get(host)
-	limiter, ok := known.(*rate.Limiter)
-	if !ok {
-		limiter = rate.NewLimiter(RequestsPerSecond, 2*RequestsPerSecond)
-		s.limiters.Add(host, limiter)
-	}
-	return limiter
-}
-
 // may checks the caller's right to do something to AdmissionPlugins.
 func (r *request) may(verb, subresource, name string) error {
-	return r.caller.May(r.http.Context(), authorizationv1.ResourceAttributes{
+	return r.caller.May(r.http.Context(), onPlugins(verb, subresource, name))
+}
+
+func onPlugins(verb, subresource, name string) authorizationv1.ResourceAttributes {
+	return authorizationv1.ResourceAttributes{
 		Group: api.Group, Resource: api.Resource, Subresource: subresource, Verb: verb, Name: name,
-	})
+	}
 }
 
 // documents reads the body, and parses it once there is room.
@@ -253,6 +228,7 @@ func (s *server) status(err error, header http.Header) metav1.Status {
 	status.APIVersion, status.Kind = "v1", "Status"
 	if status.Code == http.StatusUnauthorized {
 		header.Set("WWW-Authenticate", "Bearer")
+		header.Set("Connection", "close") // Only a new connection can have a new certificate.
 	}
 	if seconds, ok := apierrors.SuggestsClientDelay(known); ok {
 		header.Set("Retry-After", strconv.Itoa(seconds))

@@ -1,6 +1,24 @@
 package admin
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/usher-gateway/usher/gateway/cluster"
+)
+
+const (
+	// MaxPeerBytes bounds one replica's answer to another.
+	MaxPeerBytes = 64 << 20
+	// replicaHeader names the replica in every answer to an authenticated caller.
+	replicaHeader = "Usher-Replica"
+)
 
 // Peers are the other replicas of a gateway. The paths under /v1/replica/ are for them alone.
 type Peers interface {
@@ -24,3 +42,57 @@ func (Alone) Get(context.Context, string) []PeerAnswer { return nil }
 
 // mayAsPeer checks that the caller is another replica.
 func (r *request) mayAsPeer() error { return r.may("get", "replica", "") }
+
+// Replicas are the Peers in a cluster.
+type Replicas struct {
+	// Self is this replica's name.
+	Self string
+	// Members gives all replicas, without a call to the apiserver.
+	Members func() ([]cluster.Member, error)
+	// Transport verifies a replica, and shows it this one's credentials.
+	Transport http.RoundTripper
+}
+
+// Get gives the answers in the order of the members.
+func (r Replicas) Get(ctx context.Context, pathAndQuery string) []PeerAnswer {
+	members, err := r.Members()
+	if err != nil {
+		return []PeerAnswer{{Replica: "any other replica", Err: err}}
+	}
+	members = slices.DeleteFunc(members, func(m cluster.Member) bool { return m.Name == r.Self })
+	answers := make([]PeerAnswer, len(members))
+	var asking sync.WaitGroup
+	for i, member := range members {
+		asking.Go(func() {
+			body, err := r.ask(ctx, member, pathAndQuery)
+			answers[i] = PeerAnswer{Replica: member.Name, Body: body, Err: err}
+		})
+	}
+	asking.Wait()
+	return answers
+}
+
+func (r Replicas) ask(ctx context.Context, member cluster.Member, pathAndQuery string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+member.Address+pathAndQuery, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := r.Transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, MaxPeerBytes+1))
+	switch answering := response.Header.Get(replicaHeader); {
+	case err != nil:
+		return nil, err
+	case len(body) > MaxPeerBytes:
+		return nil, fmt.Errorf("its answer has more than %d MiB", MaxPeerBytes>>20)
+	case response.StatusCode != http.StatusOK:
+		return nil, fmt.Errorf("it answered HTTP %d: %.300s", response.StatusCode, gjson.GetBytes(body, "message").Str)
+	case answering != member.Name:
+		// A new Pod has a dead one's IP, or the address is on another host's loopback.
+		return nil, fmt.Errorf("its address %s leads to the replica %s", member.Address, answering)
+	}
+	return body, nil
+}

@@ -2,10 +2,7 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
-	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -42,41 +39,20 @@ func (c *Client) May(ctx context.Context, what authorizationv1.ResourceAttribute
 	if err != nil || access.Status.Allowed {
 		return err
 	}
+	return forbidden(what)
+}
+
+func forbidden(what authorizationv1.ResourceAttributes) error {
 	resource := schema.GroupResource{Group: what.Group, Resource: what.Resource}
 	if what.Subresource != "" {
 		resource.Resource += "/" + what.Subresource
 	}
-	return apierrors.NewForbidden(resource, what.Name, fmt.Errorf("you need the verb %s on it", what.Verb))
+	where := ""
+	if what.Namespace != "" {
+		where = " in the namespace " + what.Namespace
+	}
+	return apierrors.NewForbidden(resource, what.Name, fmt.Errorf("you need the verb %s on it%s", what.Verb, where))
 }
 
-// Token is the bearer token that the client sends, wherever its kubeconfig gets it from.
-func (c *Client) Token(ctx context.Context) (string, error) {
-	var sent catcher
-	wrapped, err := rest.HTTPWrappersForConfig(c.config, &sent)
-	if err != nil {
-		return "", err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.config.Host, http.NoBody)
-	if err != nil {
-		return "", err
-	}
-	response, err := wrapped.RoundTrip(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	token, ok := strings.CutPrefix(sent.authorization, "Bearer ")
-	if !ok {
-		return "", errors.New(
-			"the kubeconfig context has no token; make one with kubectl create token, and set $USHER_TOKEN")
-	}
-	return token, nil
-}
-
-// catcher is a transport that sends nothing, and keeps a request's credentials.
-type catcher struct{ authorization string }
-
-func (c *catcher) RoundTrip(r *http.Request) (*http.Response, error) {
-	c.authorization = r.Header.Get("Authorization")
-	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
-}
+// Config gives a copy of the client's configuration, with its credentials.
+func (c *Client) Config() *rest.Config { return rest.CopyConfig(c.config) }

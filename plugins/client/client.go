@@ -55,22 +55,22 @@ func New(server, token string, ca []byte) (*Client, error) {
 			return nil, errors.New("the CA holds no PEM certificate")
 		}
 	}
-	return &Client{
-		server: strings.TrimSuffix(server, "/"),
-		token:  strings.TrimSpace(token),
-		http:   newHTTPClient(config),
-	}, nil
+	transport := &http.Transport{TLSClientConfig: config, Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute}
+	c := ForTransport(server, transport)
+	c.token = strings.TrimSpace(token)
+	return c, nil
+}
+
+// ForTransport returns a client whose transport verifies the gateway and adds the credentials.
+func ForTransport(server string, transport http.RoundTripper) *Client {
+	return &Client{server: strings.TrimSuffix(server, "/"), http: newHTTPClient(transport)}
 }
 
 // newHTTPClient returns a client that retries only after a 429, and follows no redirect.
-func newHTTPClient(config *tls.Config) *retryablehttp.Client {
+func newHTTPClient(transport http.RoundTripper) *retryablehttp.Client {
 	return &retryablehttp.Client{
 		HTTPClient: &http.Client{
-			Transport: &http.Transport{
-				TLSClientConfig: config,
-				Proxy:           http.ProxyFromEnvironment,
-				IdleConnTimeout: time.Minute,
-			},
+			Transport:     transport,
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 		RetryMax:     5,
@@ -152,7 +152,9 @@ func (c *Client) Do(ctx context.Context, method, path string, body []byte, resul
 	if err != nil {
 		return 0, err
 	}
-	request.Header.Set("Authorization", "Bearer "+c.token)
+	if c.token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.token)
+	}
 	response, err := c.http.Do(request)
 	if err != nil {
 		return 0, err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,6 +33,12 @@ type Config struct {
 
 	Listen, AdminListen, MetricsListen string
 
+	// InPod says that the host's name is this replica's alone. PodIP is the Pod's address, if it is known.
+	InPod bool
+	PodIP string
+
+	// Tunnel serves the admin API through the webhook port too, in cluster mode.
+	Tunnel bool
 	// BarePaths serves /mutate and /validate in cluster mode. Without a cluster they are always served.
 	BarePaths bool
 	// NoAdoption keeps other people's webhook configurations native, whatever the Adoptions say.
@@ -106,6 +111,8 @@ func (c *Config) check() error {
 		return errors.New("--plugin-cert and --plugin-key go together")
 	case c.CABundle != "" && (c.TLSCert == "" || c.Cluster == nil):
 		return errors.New("--ca-bundle is for cluster mode with --tls-cert")
+	case c.Tunnel && c.Cluster == nil:
+		return errors.New("--tunnel is for cluster mode")
 	case c.Cluster != nil && c.DataDir != "":
 		return errors.New("--data-dir is for a gateway without a cluster; with one, Kubernetes holds the state")
 	case c.Cluster != nil || c.Address.Service != "" || c.Address.AdvertiseURL != "":
@@ -132,10 +139,4 @@ func (c *Config) hosts() []string {
 	}
 	slices.Sort(hosts)
 	return slices.Compact(hosts)
-}
-
-// replicaName is the Pod's name in a cluster.
-func replicaName() string {
-	name, _ := os.Hostname()
-	return cmp.Or(name, "usher")
 }

@@ -19,6 +19,7 @@ type credentials struct {
 	bundle        func() []byte // what the apiserver is to trust, in cluster mode
 	authority     func() *certs.Authority
 	clientCA      *certs.Files[certs.Bundle]
+	userCA        func() *x509.CertPool // the apiserver's, for its users' certificates
 	towardPlugins func() *tls.Certificate
 }
 
@@ -96,23 +97,39 @@ func (c *credentials) issue(authority func() *certs.Authority, hosts []string) {
 	c.serving = certs.NewIssuer(authority, hosts).Certificate
 }
 
-func (c *credentials) admin() *tls.Config {
+func (c *credentials) server() *tls.Config {
 	return &tls.Config{
 		MinVersion:     tls.VersionTLS12,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.serving() },
 	}
 }
 
+// admin asks for a client certificate if the apiserver takes any. The API verifies it at each request.
+func (c *credentials) admin() *tls.Config {
+	if c.userCA == nil {
+		return c.server()
+	}
+	return c.asking(tls.RequestClientCert, c.userCA)
+}
+
 // webhook verifies a client certificate if one is shown. protect insists on it.
 func (c *credentials) webhook() *tls.Config {
-	config := c.admin()
-	if c.clientCA != nil {
-		config.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
-			current := c.admin()
-			current.ClientAuth = tls.VerifyClientCertIfGiven
-			current.ClientCAs = c.clientCA.Get().Pool
-			return current, nil
+	if c.clientCA == nil {
+		return c.server()
+	}
+	return c.asking(tls.VerifyClientCertIfGiven, func() *x509.CertPool { return c.clientCA.Get().Pool })
+}
+
+// asking asks for a client certificate whenever there are CAs for one.
+func (c *credentials) asking(how tls.ClientAuthType, authorities func() *x509.CertPool) *tls.Config {
+	config := c.server()
+	config.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		current := c.server()
+		current.ClientCAs = authorities()
+		if current.ClientCAs != nil {
+			current.ClientAuth = how
 		}
+		return current, nil
 	}
 	return config
 }

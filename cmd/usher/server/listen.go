@@ -13,6 +13,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/usher-gateway/usher/gateway"
+	"github.com/usher-gateway/usher/gateway/tunnel"
 )
 
 // maxConnections bounds the memory of a port's connections, at about 40 kB each. The dispatcher's budgets turn
@@ -28,14 +29,17 @@ func ListenAddress(address string) string {
 	return address
 }
 
-// listen serves a handler, over TLS unless tlsConfig is nil, and gives its URL.
-func (s *Server) listen(address string, handler http.Handler, tlsConfig *tls.Config) (string, error) {
+func listen(address string) (net.Listener, error) {
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", ListenAddress(address))
 	if err != nil {
-		return "", err
+		return nil, err
 	}
+	return netutil.LimitListener(listener, maxConnections), nil
+}
+
+// serveOn serves a handler, over TLS unless tlsConfig is nil, and gives its URL.
+func (s *Server) serveOn(listener net.Listener, handler http.Handler, tlsConfig *tls.Config) string {
 	url := "http://" + listener.Addr().String()
-	listener = netutil.LimitListener(listener, maxConnections)
 	if tlsConfig != nil {
 		// HTTP/1.1 only, which is what the apiserver speaks to a Service.
 		listener = tls.NewListener(listener, tlsConfig)
@@ -53,6 +57,7 @@ func (s *Server) listen(address string, handler http.Handler, tlsConfig *tls.Con
 		WriteTimeout:   2 * time.Minute,
 		IdleTimeout:    2 * time.Minute, // longer than the apiserver's 90 s, so that it is the one to close
 		MaxHeaderBytes: 64 << 10,
+		ConnContext:    tunnel.ConnContext,
 		ErrorLog:       slog.NewLogLogger(s.log.Handler(), slog.LevelInfo),
 	}
 	s.listeners = append(s.listeners, server)
@@ -61,5 +66,5 @@ func (s *Server) listen(address string, handler http.Handler, tlsConfig *tls.Con
 			s.failed <- err
 		}
 	})
-	return url, nil
+	return url
 }

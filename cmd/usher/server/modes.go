@@ -77,6 +77,8 @@ func (s *Server) joinCluster(ctx context.Context) (admin.Backend, error) {
 		caches:    caches,
 		published: caches.StartConfigMap(ctx, namespace, ca.Name),
 	}
+	userCA := caches.StartClientCA(ctx)
+	s.tls.userCA = userCA.Pool
 	s.upstream.Dialer.Service = caches.ServiceAddress
 	s.registry = registry.New(routing.Environment{Namespace: s.replica.namespace, Namespaces: caches})
 	discovery := cluster.NewDiscovery(client.RESTMapper, caches.CRDs.List)
@@ -113,6 +115,7 @@ func (s *Server) joinCluster(ctx context.Context) (admin.Backend, error) {
 	}
 	return admin.Backend{
 		Caller:    func(token string) (admin.Caller, error) { return client.As(token) },
+		Certified: admin.Certified(userCA, client),
 		Source:    source.Name(),
 		InCluster: true,
 		WithStatus: func(ctx context.Context, p *api.AdmissionPlugin) *api.AdmissionPlugin {

@@ -71,13 +71,13 @@ func (s *Server) describe() admin.Replica {
 	jobs := s.failing()
 	maps.DeleteFunc(jobs, func(_ string, failing bool) bool { return !failing })
 	return admin.Replica{
-		Name: replicaName(), Version: s.config.Version, Started: s.started, Failing: slices.Sorted(maps.Keys(jobs)),
+		Name: s.name, Version: s.config.Version, Started: s.started, Failing: slices.Sorted(maps.Keys(jobs)),
 		InCluster: s.replica != nil, Leader: s.leading(),
 	}
 }
 
 func (s *Server) identify() routing.ProbeAnswer {
-	return routing.ProbeAnswer{Replica: replicaName(), Expiries: s.tls.expiries()}
+	return routing.ProbeAnswer{Replica: s.name, Expiries: s.tls.expiries()}
 }
 
 func (s *Server) leading() bool { return s.replica != nil && s.replica.term.Load() != nil }

@@ -35,6 +35,7 @@ type Server struct {
 	WebhookURL, AdminURL, MetricsURL string
 
 	config  Config
+	name    string // of this replica
 	log     *slog.Logger
 	started time.Time
 	ready   atomic.Bool
@@ -46,7 +47,6 @@ type Server struct {
 	planner    *entries.Planner
 	files      *registry.Files // nil without --config
 	replica    *replica        // nil without a cluster
-	peers      admin.Peers
 	healths    healths
 	tls        credentials
 	upstream   upstream.Config
@@ -57,6 +57,7 @@ type Server struct {
 	listeners  []*http.Server // in the order of their start
 	failed     chan error
 	resign     context.CancelFunc
+	leave      context.CancelFunc
 	stop       context.CancelFunc
 	background sync.WaitGroup
 }
@@ -68,8 +69,7 @@ func Start(ctx context.Context, config Config, log *slog.Logger) (*Server, error
 		return nil, err
 	}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	s := &Server{config: config, log: log, started: time.Now(), failed: make(chan error, 3), stop: stop}
-	s.peers = admin.Alone{}
+	s := &Server{config: config, log: log, started: time.Now(), failed: make(chan error, 4), stop: stop}
 	abort := context.AfterFunc(ctx, stop)
 	err := s.start(life)
 	aborted := !abort()
@@ -91,10 +91,11 @@ func (s *Server) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.MetricsURL, err = s.listen(s.config.MetricsListen, s.probes(), nil)
+	metricsPort, err := listen(s.config.MetricsListen)
 	if err != nil {
 		return fmt.Errorf("--metrics-listen: %w", err)
 	}
+	s.MetricsURL = s.serveOn(metricsPort, s.probes(), nil)
 	s.upstream = upstream.Config{Propagator: s.telemetry.Propagator(), ClientCertificate: s.tls.towardPlugins}
 	open := s.openDataDir
 	if s.config.Cluster != nil {
@@ -114,7 +115,16 @@ func (s *Server) start(ctx context.Context) (err error) {
 }
 
 // serve opens the admin port and the webhook port.
-func (s *Server) serve(ctx context.Context, backend admin.Backend) (err error) {
+func (s *Server) serve(ctx context.Context, backend admin.Backend) error {
+	adminPort, err := listen(s.config.AdminListen)
+	if err != nil {
+		return fmt.Errorf("--admin-listen: %w", err)
+	}
+	s.name = s.config.replicaName(adminPort.Addr())
+	peers, err := s.joinPeers(ctx, adminPort.Addr())
+	if err != nil {
+		return errors.Join(err, adminPort.Close())
+	}
 	s.pool = upstream.NewPool(s.upstream)
 	s.background.Go(func() { s.retire(ctx) })
 	s.startHealth(ctx)
@@ -124,7 +134,7 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) (err error) {
 	api := admin.New(admin.Config{
 		Backend:    backend,
 		Replica:    s.describe,
-		Peers:      s.peers,
+		Peers:      peers,
 		Cluster:    s.clusterView(),
 		Table:      s.registry.Table,
 		Plan:       s.planner.Plan,
@@ -136,18 +146,16 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) (err error) {
 		Console:    console.Handler(),
 		Log:        s.log,
 	})
-	s.AdminURL, err = s.listen(s.config.AdminListen, api, s.tls.admin())
-	if err != nil {
-		return fmt.Errorf("--admin-listen: %w", err)
-	}
+	s.AdminURL = s.serveOn(adminPort, api, s.tls.admin())
 	webhook := gateway.New(gateway.Config{
 		Routes: s.registry, Dispatcher: s.dispatcher, Observer: s.observer(), Decisions: decisions,
 		Identify: s.identify, Log: s.log,
 	})
-	s.WebhookURL, err = s.listen(s.config.Listen, s.protect(webhook), s.tls.webhook())
+	webhookPort, err := listen(s.config.Listen)
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
+	s.WebhookURL = s.serveOn(webhookPort, s.withTunnel(s.protect(webhook), api), s.tls.webhook())
 	return nil
 }
 
@@ -181,6 +189,9 @@ func (s *Server) Shutdown(ctx context.Context, delay time.Duration) error {
 	select {
 	case <-ctx.Done():
 	case <-time.After(delay):
+	}
+	if s.leave != nil {
+		s.leave()
 	}
 	ctx, cancel := context.WithTimeout(ctx, finishWithin)
 	defer cancel()

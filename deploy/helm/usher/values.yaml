@@ -51,6 +51,9 @@ podAnnotations: {}
 logLevel: info
 # Serves /mutate and /validate, for hand-written configurations. Any Pod can then have the plugins called.
 barePaths: false
+# Serves the admin API through the webhook port too, where "usher console" and other commands reach it by way of
+# the apiserver. That goes round networkPolicy.adminFrom, so auto means true unless you have narrowed that.
+tunnel: auto
 # How long a replica goes on serving after SIGTERM, while the Service drops it.
 shutdownDelaySeconds: 5
 # More environment variables, as in a container's env.

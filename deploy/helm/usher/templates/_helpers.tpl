@@ -58,6 +58,13 @@ securityContext:
 {{ .Values.ports.webhook | default (.Values.hostNetwork | ternary 8443 10250) | int }}
 {{- end }}
 
+{{- /* Empty if the tunnel is off. It goes round networkPolicy.adminFrom, so whoever has narrowed that must ask for it. */ -}}
+{{- define "usher.tunnel" -}}
+{{- $policy := .Values.networkPolicy -}}
+{{- $narrowed := and $policy.enabled $policy.adminFrom (not (has (dict "namespaceSelector" dict) $policy.adminFrom)) -}}
+{{- if kindIs "bool" .Values.tunnel | ternary .Values.tunnel (not $narrowed) }}on{{ end }}
+{{- end }}
+
 {{- /* The names that the configurations with entries can have. */ -}}
 {{- define "usher.configurations" -}}
 usher{{ range untilStep 2 33 1 }}, usher-{{ printf "%02d" . }}{{ end }}

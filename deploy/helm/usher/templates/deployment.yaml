@@ -60,6 +60,9 @@ spec:
         - --metrics-listen=:{{ .Values.ports.metrics }}
         - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
         - --log-level={{ .Values.logLevel }}
+        {{- if include "usher.tunnel" . }}
+        - --tunnel
+        {{- end }}
         {{- if .Values.barePaths }}
         - --bare-paths
         {{- end }}
@@ -82,6 +85,8 @@ spec:
         env:
         - name: GOMEMLIMIT
           value: {{ include "usher.goMemoryLimit" (dict "resources" .Values.resources "percent" 90) }}
+        - name: POD_IP
+          valueFrom: {fieldRef: {fieldPath: status.podIP}}
         {{- if .Values.tracing.endpoint }}
         - name: OTEL_EXPORTER_OTLP_ENDPOINT
           value: {{ .Values.tracing.endpoint | quote }}

@@ -18,4 +18,10 @@ spec:
     from: {{- toYaml . | nindent 4 }}
     {{- end }}
   {{- end }}
+  # The replicas ask each other for their decisions.
+  - ports:
+    - port: admin
+    from:
+    - podSelector:
+        matchLabels: {{- include "usher.selector" . | nindent 10 }}
 {{- end }}

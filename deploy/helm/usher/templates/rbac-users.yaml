@@ -20,6 +20,32 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: usher-ca-reader}
 subjects:
 - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+{{- if include "usher.tunnel" . }}
+---
+# The way to the admin API through the apiserver. It lets a user send a GET to the webhook
+# port, where that can only open a tunnel. The admin API then checks the user's own rights.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: usher-tunnel
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "usher.labels" . | nindent 4 }}
+rules:
+- apiGroups: [""]
+  resources: [services/proxy]
+  resourceNames: ["https:usher:443"]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: usher-tunnel
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "usher.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: usher-tunnel}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+{{- end }}
 ---
 # For those who may use the console; it is bound to nobody. No role of this chart may create
 # a plugin or an Adoption, which is as powerful as writing a webhook configuration.

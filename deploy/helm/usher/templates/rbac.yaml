@@ -17,6 +17,19 @@ rules:
 - apiGroups: [usher.internal]
   resources: [admissionplugins/status, adoptions/status]
   verbs: [update]
+# To ask the other replicas for their decisions.
+- apiGroups: [usher.internal]
+  resources: [admissionplugins/replica]
+  verbs: [get]
+# For callers with a client certificate. The apiserver's client CA is in kube-system,
+# where some clusters let no chart write a RoleBinding.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [extension-apiserver-authentication]
+  verbs: [list, watch]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
 - apiGroups: [""]
   resources: [namespaces, services]
   verbs: [get, list, watch]
@@ -74,14 +87,10 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "usher.labels" . | nindent 4 }}
 rules:
-# A plain create cannot be limited by name.
+# The leader's Lease, and one for each replica, by which they find each other.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  verbs: [create]
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  resourceNames: [usher]
-  verbs: [get, update]
+  verbs: [get, list, watch, create, update, patch, delete]
 - apiGroups: [""]
   resources: [configmaps]
   resourceNames: [usher-ca]
@@ -100,7 +109,7 @@ rules:
 {{- if eq .Values.tls.source "usher" }}
 - apiGroups: [""]
   resources: [secrets]
-  verbs: [create]
+  verbs: [create] # A plain create cannot be limited by name.
 - apiGroups: [""]
   resources: [secrets]
   resourceNames: [usher-ca]

@@ -1,0 +1,70 @@
+package admin
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+
+	"golang.org/x/time/rate"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/usher-gateway/usher/gateway/tunnel"
+)
+
+// authenticate limits the rate, and finds out who calls.
+func (s *server) authenticate(r *http.Request, header http.Header) (*request, error) {
+	// All tunnels come from the apiserver, so their limit is for each user. A tunnel that has none ends with its 401.
+	slot := tunnel.From(r.Context())
+	if slot == nil {
+		host, _, _ := net.SplitHostPort(r.RemoteAddr)
+		if err := s.limit("address", host); err != nil {
+			return nil, err
+		}
+	}
+	caller, err := s.caller(r)
+	if err != nil {
+		return nil, err
+	}
+	user, err := caller.User(r.Context())
+	if err != nil {
+		return nil, err
+	}
+	if slot != nil {
+		slot.Claim(user.Username)
+		if err := s.limit("user", user.Username); err != nil {
+			return nil, err
+		}
+	}
+	header.Set(replicaHeader, s.config.Replica().Name)
+	return &request{http: r, caller: caller, user: user, header: header}, nil
+}
+
+// caller prefers a token to a client certificate, since only a token lets usher write.
+func (s *server) caller(r *http.Request) (Caller, error) {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	token = strings.TrimSpace(token)
+	switch {
+	case strings.EqualFold(scheme, "Bearer") && token != "":
+		return s.config.Backend.Caller(token)
+	case s.config.Backend.Certified != nil && r.TLS != nil && len(r.TLS.PeerCertificates) > 0:
+		return s.config.Backend.Certified(r)
+	}
+	return nil, apierrors.NewUnauthorized("send a token in the header Authorization: Bearer TOKEN")
+}
+
+// limit counts a request of one address or user.
+func (s *server) limit(kind, name string) error {
+	key := [2]string{kind, name}
+	known, _ := s.limiters.Get(key)
+	limiter, ok := known.(*rate.Limiter)
+	if !ok {
+		limiter = rate.NewLimiter(RequestsPerSecond, 2*RequestsPerSecond)
+		s.limiters.Add(key, limiter)
+	}
+	if limiter.Allow() {
+		return nil
+	}
+	message := fmt.Sprintf("more than %d requests a second from one %s", RequestsPerSecond, kind)
+	return apierrors.NewTooManyRequests(message, 1)
+}
