@@ -1,14 +1,25 @@
-// The parts of the admin API that the page reads. ../admin/openapi.yaml describes them.
+// The parts of the admin API that the page reads. ../openapi.yaml describes them.
 
 type Phase = "Mutating" | "Validating" | "Conversion";
 type Mode = "Enforce" | "Warn" | "Shadow";
 type Result = "allowed" | "changed" | "denied" | "failed";
-type Outcome = Result | "failed-open" | "discarded" | "abandoned";
+type Outcome = Result | "failed-open" | "discarded" | "abandoned" | "running";
+type Health = "healthy" | "unhealthy" | "checking";
 
 interface Overview {
   replica: Replica;
   plugins: PluginView[];
   entries: EntryView[];
+  live: boolean;
+  ejected?: Eject;
+}
+
+interface Eject {
+  by: string;
+  watchdog: boolean;
+  reason?: string;
+  time?: string;
+  undoing: boolean;
 }
 
 interface Replica {
@@ -28,15 +39,27 @@ interface PluginView {
   spec: Spec;
   healthy: boolean | null;
   problem?: string;
-  outcomes: Partial<Record<Outcome, number>>;
+  cause?: string;
+}
+
+interface Figures extends Coverage {
+  plugins: PluginFigures[];
+}
+
+interface PluginFigures {
+  name: string;
+  calls: number;
+  changed: number;
+  denied: number;
+  wouldDeny: number;
+  failed: number;
   p50Nanos: number;
   p99Nanos: number;
 }
 
-interface Spec {
+// What a plugin or an entry is sent.
+interface Match {
   type: Phase;
-  mode?: Mode;
-  order?: number;
   kinds?: { group: string; version: string; kind: string }[];
   operations?: string[];
   toVersions?: string[];
@@ -44,6 +67,11 @@ interface Spec {
   namespaceSelector?: Selector;
   objectSelector?: Selector;
   matchConditions?: { name: string; expression: string }[];
+}
+
+interface Spec extends Match {
+  mode?: Mode;
+  order?: number;
   matchPolicy?: string;
   failurePolicy?: string;
   timeoutSeconds?: number;
@@ -59,43 +87,62 @@ interface Selector {
   matchExpressions?: { key: string; operator: string; values?: string[] }[];
 }
 
-interface EntryView {
+interface EntryView extends Match {
   configuration: string;
   name: string;
-  type: Phase;
+  role: "entry" | "twin" | "native" | "own" | "foreign";
+  foreign?: string[];
   plugins: string[];
   failurePolicy: string;
   timeoutSeconds: number;
   apart?: string;
 }
 
-interface DecisionList {
-  replica: string;
-  items: Decision[];
+interface Coverage {
+  now: string;
+  reach: { all: string; notable: string };
+  replicas: { name: string; error?: string }[];
+}
+
+interface StoryList extends Coverage {
+  items: Story[];
+  continue?: string;
+}
+
+interface Story {
+  id: number;
+  time: string;
+  durationNanos: number;
+  traceID?: string;
+  operation?: string;
+  kind?: string;
+  resource?: string;
+  namespace?: string;
+  name?: string;
+  owner?: string;
+  user?: string;
+  dryRun?: boolean;
+  result: Result;
+  code?: number;
+  slow?: boolean;
+  incomplete?: boolean;
+  reviews: Decision[];
 }
 
 interface Decision {
   id: number;
   time: string;
   durationNanos: number;
-  overheadNanos: number;
-  traceID?: string;
+  replica?: string;
+  entry?: string;
+  round?: number;
   phase: Phase;
   uid?: string;
-  operation?: string;
-  kind?: string;
-  resource?: string;
-  namespace?: string;
-  name?: string;
-  user?: string;
-  dryRun?: boolean;
   objects?: number;
   desired?: string;
-  result: Result;
-  code?: number;
   error?: string;
   calls: Call[];
-  notCalled?: { plugin: string; reason: string }[];
+  notCalled?: Skip[];
   unlisted?: number;
 }
 
@@ -113,13 +160,36 @@ interface Call {
   detail?: string;
   message?: string;
   warnings?: string[];
+  withheld?: string;
   changed?: string[];
+  changes?: Change[];
   moreChanged?: number;
-  overwrote?: { plugin: string; path: string }[];
+  overwrote?: { plugin: string; path: string; text?: string }[];
+}
+
+interface Change {
+  path: string;
+  text: string;
+}
+
+interface Skip {
+  plugin: string;
+  reason: string;
 }
 
 interface Explanation {
+  operation: string;
+  kind: string;
+  namespace?: string;
+  name?: string;
+  position: string;
+  by: "apiserver" | "usher";
   allowed: boolean;
+  unchanged?: boolean;
+  notes?: string[];
+  requestID?: number;
+  notCalled?: Skip[];
+  otherPlugins?: number;
   status?: { code: number; reason?: string; message: string };
   warnings?: string[];
   phases: Decision[];

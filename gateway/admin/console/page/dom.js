@@ -81,6 +81,8 @@ function patch(old, node) {
     old.nodeValue = node.nodeValue;
     return;
   }
+  // Whether details are open is the reader's choice.
+  if (old instanceof HTMLDetailsElement) node.toggleAttribute("open", old.open);
   for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of node.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   merge(old, [...node.childNodes]);

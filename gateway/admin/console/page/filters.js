@@ -5,6 +5,7 @@ import { count } from "./format.js";
 import { address, saveFilters } from "./place.js";
 
 /** @import { Place } from "./place.js" */
+/** @typedef {string[] | Record<string, string>} Choices values, or labels by their values */
 
 const MOST = 200;
 
@@ -16,11 +17,13 @@ export function filters(place, changed) {
   /**
    * @template {HTMLInputElement | HTMLSelectElement} Control
    * @param {Control} control
+   * @param {"input" | "change"} event
    */
-  function bind(control) {
+  function bind(control, event = "input") {
     control.value = place.query.get(control.name) ?? "";
-    control.addEventListener("input", () => {
-      if (control.value) place.query.set(control.name, control.value);
+    control.addEventListener(event, () => {
+      const value = control.value.trim();
+      if (value) place.query.set(control.name, value);
       else place.query.delete(control.name);
       saveFilters(place);
       changed();
@@ -30,11 +33,17 @@ export function filters(place, changed) {
 
   return {
     /** @param {string} hint */
-    search: (hint) => bind(h("input", { type: "search", name: "q", placeholder: hint, "aria-label": hint, "data-shortcut": "/", autocomplete: "off", spellcheck: "false" })),
+    search: (hint) => bind(input({ type: "search", name: "q", "data-shortcut": "/" }, hint)),
+    /**
+     * Makes a field for an exact value, which counts once it is complete: half a namespace could be forbidden.
+     * @param {string} name
+     * @param {string} hint
+     */
+    field: (name, hint) => bind(input({ name, class: "short", "aria-label": name }, hint), "change"),
     /**
      * @param {string} name
      * @param {string} unset the label of the empty choice
-     * @param {string[]} choices
+     * @param {Choices} choices
      */
     select(name, unset, choices) {
       const select = h("select", { name, "aria-label": name }, h("option", { value: "" }, unset));
@@ -45,13 +54,23 @@ export function filters(place, changed) {
 }
 
 /**
+ * @param {Record<string, string>} attributes
+ * @param {string} hint
+ */
+function input(attributes, hint) {
+  return h("input", { placeholder: hint, "aria-label": hint, autocomplete: "off", spellcheck: "false", ...attributes });
+}
+
+/**
  * Sets a filter's choices. The chosen one is always among them, so no filter is ever in force unseen.
  * @param {HTMLSelectElement} select
- * @param {string[]} choices
+ * @param {Choices} choices
  */
 export function offer(select, choices, chosen = select.value) {
-  const all = [...new Set([...choices, chosen])].filter(Boolean);
-  update(select, select.options[0].cloneNode(true), all.map((value) => h("option", { value, "data-key": value }, value)));
+  const labels = new Map(Array.isArray(choices) ? choices.map((value) => [value, value]) : Object.entries(choices));
+  if (chosen && !labels.has(chosen)) labels.set(chosen, chosen);
+  const options = [...labels].map(([value, label]) => h("option", { value, "data-key": value }, label));
+  update(select, select.options[0].cloneNode(true), options);
   if (select.value !== chosen) select.value = chosen;
 }
 
@@ -74,5 +93,7 @@ export function found(place, texts) {
 export function cutShort({ section, query }, items) {
   if (items.length <= MOST || query.has("all")) return { first: items, more: null };
   const href = address(section, "", { ...Object.fromEntries(query), all: "true" });
-  return { first: items.slice(0, MOST), more: h("p", { class: "summary more" }, `${count(items.length - MOST, "more is", "more are")} left out. Narrow the filter, or `, h("a", { href }, "show all"), ".") };
+  const left = `${count(items.length - MOST, "more is", "more are")} left out. Narrow the filter, or `;
+  const more = h("p", { class: "summary more" }, left, h("a", { href }, "show all"), ".");
+  return { first: items.slice(0, MOST), more };
 }

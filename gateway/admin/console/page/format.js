@@ -25,21 +25,34 @@ export const clock = (time) => CLOCK.format(new Date(time));
 export const moment = (time) => MOMENT.format(new Date(time));
 
 /**
- * Says what was asked, as in "CREATE v1 Pod".
- * @param {Decision} d
+ * Says roughly how long it is from one time to another, as in "3 minutes". It never rounds up.
+ * @param {string} from
+ * @param {string} to
  */
-export function action(d) {
-  const subresource = d.resource?.includes("/") && `(${d.resource})`;
-  return [d.phase === "Conversion" ? "CONVERT" : d.operation, d.kind, subresource].filter(Boolean).join(" ");
+export function span(from, to) {
+  const seconds = Math.max(0, Date.parse(to) - Date.parse(from)) / 1000;
+  /** @type {[number, string][]} */
+  const units = [[86400, "day"], [3600, "hour"], [60, "minute"]];
+  const [size, unit] = units.find(([size]) => seconds >= 2 * size) ?? [1, "second"];
+  return count(Math.floor(seconds / size), unit);
+}
+
+/**
+ * Says what was asked, as in "CREATE v1 Pod".
+ * @param {Story} story
+ */
+export function action({ operation, kind, resource, reviews }) {
+  const subresource = resource?.includes("/") && `(${resource})`;
+  return [reviews[0].phase === "Conversion" ? "CONVERT" : operation, kind, subresource].filter(Boolean).join(" ");
 }
 
 /**
  * Says what it was asked of, as in "shop/web".
- * @param {Decision} d
+ * @param {Story} story
  */
-export function subject(d) {
-  if (d.desired) return `${count(d.objects ?? 0, "object")} to ${d.desired}`;
-  return [d.namespace, d.name].filter(Boolean).join("/") || (d.kind ? "unnamed" : "unreadable review");
+export function subject({ namespace, name, kind, reviews: [first] }) {
+  if (first.desired) return `${count(first.objects ?? 0, "object")} to ${first.desired}`;
+  return [namespace, name].filter(Boolean).join("/") || (kind ? "unnamed" : "unreadable review");
 }
 
 /**
@@ -51,16 +64,18 @@ export function onFailure({ mode, failurePolicy }) {
 }
 
 /**
- * Gives a line for each kind and rule that a plugin is routed.
- * @param {Spec} spec
+ * Gives a line for each kind and rule that a plugin or an entry is sent.
+ * @param {Match} spec
  */
 export function targets(spec) {
-  const when = spec.type === "Conversion" ? `to ${spec.toVersions?.join(", ") ?? "any version"}` : operations(spec.operations);
+  const versions = spec.toVersions?.join(", ") ?? "any version";
+  const when = spec.type === "Conversion" ? `to ${versions}` : operations(spec.operations);
   const kinds = (spec.kinds ?? []).map((k) => ({ what: `${k.group}${k.group && "/"}${k.version} ${k.kind}`, when }));
   const rules = (spec.rules ?? []).map((rule) => {
     const groups = choice(rule.apiGroups?.map((group) => group || "core"));
     const scope = rule.scope && rule.scope !== "*" ? `, ${rule.scope} only` : "";
-    return { what: `${groups}/${choice(rule.apiVersions)} ${choice(rule.resources)}`, when: operations(rule.operations) + scope };
+    const what = `${groups}/${choice(rule.apiVersions)} ${choice(rule.resources)}`;
+    return { what, when: operations(rule.operations) + scope };
   });
   return [...kinds, ...rules];
 }
@@ -72,8 +87,8 @@ const operations = (list) => (list?.includes("*") ? "any operation" : (list?.joi
 const choice = (list) => (list?.length === 1 ? list[0] : `{${list?.join(", ") ?? ""}}`);
 
 /**
- * Gives a line for each selector term and condition that narrows a plugin.
- * @param {Spec} spec
+ * Gives a line for each selector term and condition that narrows a plugin or an entry.
+ * @param {Match} spec
  */
 export function narrowings(spec) {
   return [

@@ -5,7 +5,8 @@ let lastRow = "";
 
 export function listenForKeys() {
   addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || document.querySelector("dialog[open]")) return;
+    const modified = event.ctrlKey || event.metaKey || event.altKey;
+    if (modified || event.isComposing || document.querySelector("dialog[open]")) return;
     if (event.target instanceof HTMLElement && press(event.key, event.target)) event.preventDefault();
   });
   addEventListener("focusin", ({ target }) => {
@@ -31,11 +32,12 @@ function press(key, focused) {
     focused.blur();
     return true;
   }
-  if (typing) return focused.matches("[type=search]") && (key === "Enter" || key === "ArrowDown") && focusRow(rows()[0]);
+  if (typing) return focused.matches("[type=search]") && ["Enter", "ArrowDown"].includes(key) && focusRow(rows()[0]);
   if (key === "j" || (inList && key === "ArrowDown")) return move(1);
   if (key === "k" || (inList && key === "ArrowUp")) return move(-1);
 
-  const owner = [...document.querySelectorAll("[data-shortcut]")].find((e) => e.getAttribute("data-shortcut") === key && !e.closest("[hidden]"));
+  const owners = [...document.querySelectorAll("[data-shortcut]")].filter((e) => !e.closest("[hidden]"));
+  const owner = owners.find((e) => e.getAttribute("data-shortcut") === key);
   if (!(owner instanceof HTMLElement)) return false;
   if (owner.matches("input, textarea")) owner.focus();
   else owner.click();

@@ -1,9 +1,12 @@
-// Follows the replica's overview, names the replica in the header, and raises the banners.
+// Follows the answering replica's overview, names that replica in the header, and raises the banners.
 
-import { Failure, UNREACHABLE, poll } from "./api.js";
+import { Failure, poll } from "./api.js";
 import { byID, h, update } from "./dom.js";
+import { describe, failureNotice, sentence } from "./failure.js";
 import { clock, moment } from "./format.js";
-import { failureNotice, loading, muted } from "./widgets.js";
+import { homeAddress } from "./place.js";
+import { remembered } from "./session.js";
+import { code, loading, muted } from "./widgets.js";
 
 /** @import { Child } from "./dom.js" */
 
@@ -17,11 +20,9 @@ const FAILING = {
 };
 
 const changes = new EventTarget();
-/** @type {Overview | undefined} The last that arrived. It outlives a failure, unless that is a 403. */
-let overview;
-/** @type {Failure | undefined} */
-let failure;
-let received = "";
+
+/** The last overview that arrived, which outlives a failure. */
+const last = remembered(() => /** @type {{overview?: Overview, received?: string, failure?: Failure}} */ ({}));
 
 /**
  * Keeps the overview fresh until the signal aborts.
@@ -29,23 +30,11 @@ let received = "";
  */
 export function followOverview(signal) {
   poll("overview", signal, PAUSE, (/** @type {Overview | Failure} */ result) => {
-    if (result instanceof Failure) {
-      failure = result;
-      if (result.code === 403) overview = undefined;
-    } else {
-      [overview, failure, received] = [result, undefined, new Date().toISOString()];
-      nameReplica(result.replica.name);
-    }
-    update(byID("banners"), banners());
+    if (result instanceof Failure) last().failure = result;
+    else Object.assign(last(), { overview: result, received: new Date().toISOString(), failure: undefined });
+    drawFrame();
     changes.dispatchEvent(new Event("change"));
   });
-}
-
-/** Forgets all that the last token was allowed to see. */
-export function forgetOverview() {
-  overview = failure = undefined;
-  update(byID("banners"));
-  update(byID("replica"));
 }
 
 /**
@@ -54,8 +43,8 @@ export function forgetOverview() {
  * @param {(overview: Overview | undefined) => void} listener
  */
 export function watchOverview(signal, listener) {
-  changes.addEventListener("change", () => listener(overview), { signal });
-  listener(overview);
+  changes.addEventListener("change", () => listener(last().overview), { signal });
+  listener(last().overview);
 }
 
 /**
@@ -64,25 +53,51 @@ export function watchOverview(signal, listener) {
  * @param {(overview: Overview) => Child} render
  */
 export function drawOverview(element, render) {
-  update(element, overview ? render(overview) : failure ? failureNotice(failure) : loading());
+  const { overview, failure } = last();
+  update(element, overview ? render(overview) : failure ? failureNotice(failure, teamAdvice()) : loading());
 }
 
-/**
- * Names the replica that last answered. Lists of decisions name it too, for a token that may read only those.
- * @param {string} name
- */
-export function nameReplica(name) {
-  const replica = overview?.replica.name === name ? overview.replica : undefined;
-  const role = replica?.inCluster ? (replica.leader ? "leader" : "follower") : "standalone";
-  const title = replica && `Version ${replica.version}, up since ${moment(replica.started)}. Figures and decisions are this replica's alone.`;
-  update(byID("replica"), h("span", { title }, muted("Replica "), h("b", {}, name), replica && muted(` · ${role}`)));
+function teamAdvice() {
+  const link = (/** @type {string} */ name) => h("a", { href: homeAddress(name.toLowerCase()) }, name);
+  return ["Plugins and routes belong to the whole cluster, so they need a ClusterRoleBinding. With a RoleBinding in ",
+    "your namespace, you can use ", link("Decisions"), " and ", link("Explain"), "."];
 }
 
-function banners() {
-  const all = (overview?.replica.failing ?? []).map((job) => h("p", { class: "banner failed" }, FAILING[job] ?? `This replica reports that ${job} is failing.`, " Its log says why."));
-  if (failure && overview) {
-    const what = failure.code === UNREACHABLE ? "The gateway does not answer." : `The gateway answered ${failure.code}: ${failure.message}.`;
-    all.unshift(h("p", { class: "banner denied" }, h("b", {}, what), ` What you see is from ${clock(received)} or before. The page keeps trying.`));
-  }
-  return all;
+/** Draws what stands around every view. */
+export function drawFrame() {
+  const { overview } = last();
+  update(byID("replica"), overview && replicaName(overview.replica));
+  update(byID("banners"), overview && [staleBanner(), ...banners(overview)]);
+}
+
+/** @param {Replica} replica */
+function replicaName({ name, inCluster, leader, version, started }) {
+  const role = inCluster ? (leader ? "leader" : "follower") : "standalone";
+  const title = `It answers for all replicas. Version ${version}, up since ${moment(started)}.`;
+  return h("span", { title }, muted("Replica "), h("b", {}, name), muted(` · ${role}`));
+}
+
+function staleBanner() {
+  const { failure, received } = last();
+  if (!failure || !received) return null;
+  const [title, advice] = describe(failure);
+  const stale = ` What you see is from ${clock(received)} or before. The page keeps trying.`;
+  return h("p", { class: "banner denied" }, h("b", {}, `${title}. `), advice, stale);
+}
+
+/** @param {Overview} overview */
+function banners({ replica, ejected }) {
+  const failing = (replica.failing ?? []).map((job) => FAILING[job] ?? `This replica reports that ${job} fails.`);
+  const lines = [ejected && ejectNotice(ejected), ...failing.map((text) => `${text} Its log says why.`)];
+  return lines.map((line) => line && h("p", { class: "banner failed" }, line));
+}
+
+/** @param {Eject} eject */
+function ejectNotice({ by, watchdog, reason, time, undoing }) {
+  const how = ` The apiserver calls plugins directly, so those calls leave no decisions. Ejected by ${by}`;
+  const end = undoing ? "It is being undone." : watchdog ? "The watchdog undoes it once usher can be reached." : null;
+  return [
+    h("b", {}, "usher is ejected."), how, time && ` on ${moment(time)}`, reason ? `: ${sentence(reason)} ` : ". ",
+    end ?? h("span", {}, "To undo it: ", code("usher eject --undo")),
+  ];
 }

@@ -1,24 +1,30 @@
 // The address after the #: /section/name?filters. Every view can be linked to and reloaded.
 
+import { remembered, session } from "./session.js";
+
+/** @import { Failure } from "./api.js" */
+
 /**
  * @typedef {object} Place
  * @property {string} section
- * @property {string} name of one plugin or decision; empty for the list
+ * @property {string} name of one plugin or request; empty for the list
  * @property {URLSearchParams} query
  * @property {AbortSignal} signal aborts when the view is left
+ * @property {Failure} [refusal] the 403 for which the page has just dropped all that it held
  */
 
-/** @type {Map<string, string>} */
-const lists = new Map();
+/** The address that each section's list last had. */
+const lists = remembered(() => /** @type {Map<string, string>} */ (new Map()));
 
 /**
  * @param {AbortSignal} signal
+ * @param {Failure} [refusal]
  * @returns {Place}
  */
-export function currentPlace(signal) {
+export function currentPlace(signal, refusal) {
   const [, section = "plugins", name = "", search = ""] = /^#\/([^/?]+)\/?([^?]*)\??(.*)$/.exec(location.hash) ?? [];
-  if (!name) lists.set(section, `#/${section}${search && "?"}${search}`);
-  return { section, name: decode(name), query: new URLSearchParams(search), signal };
+  if (!name) lists().set(section, `#/${section}${search && "?"}${search}`);
+  return { section, name: decode(name), query: new URLSearchParams(search), signal, refusal };
 }
 
 /** @param {string} name */
@@ -41,11 +47,28 @@ export function address(section, name = "", query = {}) {
 }
 
 /**
+ * @param {number} id
+ * @param {string | null} [namespace] without which a team may not read the request
+ */
+export function requestAddress(id, namespace) {
+  return address("decisions", String(id), namespace ? { namespace } : {});
+}
+
+/**
+ * Gives the address at which a section begins. The decisions begin in the user's namespace.
+ * @param {string} section
+ */
+export function homeAddress(section) {
+  const namespace = section === "decisions" && session.namespace();
+  return address(section, "", namespace ? { namespace } : {});
+}
+
+/**
  * Gives the address of a list, with the filters that it last had.
  * @param {string} section
  */
 export function listAddress(section) {
-  return lists.get(section) ?? address(section);
+  return lists().get(section) ?? homeAddress(section);
 }
 
 /**
@@ -53,13 +76,15 @@ export function listAddress(section) {
  * @param {Place} place
  */
 export function saveFilters({ section, query }) {
-  lists.set(section, address(section, "", query));
+  lists().set(section, address(section, "", query));
   history.replaceState(null, "", listAddress(section));
 }
 
-/** Gives the token of a #token= address, and takes it out of the address bar. */
-export function takeToken() {
-  const [, token] = /^#token=(.*)$/.exec(location.hash) ?? [];
-  if (token !== undefined) history.replaceState(null, "", location.pathname);
-  return token && decode(token);
+/** Begins a session if the address is #token=TOKEN or #token=TOKEN&namespace=NS, and takes the token out of it. */
+export function takeSignIn() {
+  const [, token, namespace] = /^#token=(.*?)(?:&namespace=(.*))?$/.exec(location.hash) ?? [];
+  if (token === undefined) return;
+  if (token) session.begin(decode(token));
+  if (namespace) session.workIn(decode(namespace));
+  history.replaceState(null, "", namespace ? homeAddress("decisions") : location.pathname);
 }

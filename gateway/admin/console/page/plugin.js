@@ -1,27 +1,26 @@
 // One plugin: how it fares, what it is routed, and how it is called.
 
 import { h } from "./dom.js";
+import { figuresOf, figuresScope, followFigures } from "./figures.js";
 import { duration, onFailure } from "./format.js";
 import { drawOverview, watchOverview } from "./overview.js";
 import { address } from "./place.js";
-import { health } from "./plugins.js";
-import { backLink, badge, code, facts, modeTag, muted, narrowingLines, notice, pluginLink, targetLines } from "./widgets.js";
+import { healthBadge } from "./plugins.js";
+import { backLink, code, facts, modeTag, narrowingLines, notice, pluginLink, targetLines } from "./widgets.js";
 
 /** @import { Place } from "./place.js" */
-
-/** @type {Outcome[]} */
-const OUTCOMES = ["allowed", "changed", "denied", "failed", "failed-open", "discarded", "abandoned"];
 
 /** @param {Place} place */
 export function pluginView({ name, signal }) {
   const body = h("div");
-  watchOverview(signal, () =>
+  const draw = () =>
     drawOverview(body, ({ plugins, entries }) => {
       const plugin = plugins.find((p) => p.name === name);
-      if (!plugin) return notice("No such plugin", "This replica has no plugin named ", code(name), ". It may have been deleted.");
+      if (!plugin) return notice("No such plugin", "There is none named ", code(name), ". It may have been deleted.");
       return page(plugin, entries.find((entry) => entry.plugins.includes(name)));
-    }),
-  );
+    });
+  watchOverview(signal, draw);
+  followFigures(signal, draw);
   return h("section", {}, backLink("plugins"), body);
 }
 
@@ -39,6 +38,7 @@ function page(p, entry) {
     Entry: entry && h("a", { href: address("routes", "", { q: entry.name }) }, entry.name),
     Configuration: entry?.configuration,
     "Shared with": others.length > 0 && h("span", { class: "names" }, others.map(pluginLink)),
+    "Added by others": entry?.foreign?.map((term) => h("div", {}, code(term))),
     "Apart because": entry?.apart,
   });
   const calling = facts({
@@ -53,21 +53,43 @@ function page(p, entry) {
     Writes: spec.type === "Mutating" && pointers(spec.writes),
     Isolated: spec.isolate && "yes",
   });
+  const decisions = h("a", { href: address("decisions", "", { plugin: p.name }) }, "its recent decisions");
   return [
-    h("h1", {}, p.name, badge(health(p)), modeTag(spec.mode)),
-    h("p", { class: "lead" }, `${spec.type} plugin · `, h("a", { href: address("decisions", "", { plugin: p.name }) }, "its recent decisions")),
-    p.problem && h("p", { class: "callout denied" }, p.problem),
-    facts({ p50: p.p50Nanos ? duration(p.p50Nanos) : "–", p99: p.p99Nanos ? duration(p.p99Nanos) : "–", "Recent calls": outcomes(p) }, "card strip"),
-    h("div", { class: "columns" }, h("div", { class: "card padded" }, h("h2", {}, "Routing"), routing), h("div", { class: "card padded" }, h("h2", {}, "Calls"), calling)),
+    h("h1", {}, p.name, healthBadge(p), modeTag(spec.mode)),
+    h("p", { class: "lead" }, `${spec.type} plugin · `, decisions),
+    p.problem && h("p", { class: "callout denied" }, h("b", {}, "Its calls fail: "), p.problem),
+    figures(p),
+    h("p", { class: "summary" }, h("small", {}, figuresScope())),
+    h("div", { class: "columns" }, card("Routing", routing), card("Calls", calling)),
   ];
 }
 
+/**
+ * @param {string} title
+ * @param {HTMLElement} content
+ */
+function card(title, content) {
+  return h("div", { class: "card padded" }, h("h2", {}, title), content);
+}
+
 /** @param {PluginView} p */
-function outcomes(p) {
-  const links = OUTCOMES.filter((outcome) => p.outcomes[outcome]).map((outcome) =>
-    h("a", { href: address("decisions", "", { plugin: p.name, outcome }) }, badge(outcome, `${p.outcomes[outcome]} ${outcome.replace("-", " ")}`)),
-  );
-  return links.length > 0 ? h("span", { class: "names" }, links) : muted("none");
+function figures({ name, spec }) {
+  const { calls, changed, denied, wouldDeny, failed, p50Nanos, p99Nanos } = figuresOf(name);
+  /**
+   * @param {number} n
+   * @param {string} outcome
+   */
+  const link = (n, outcome) =>
+    n > 0 && h("a", { href: address("decisions", "", { plugin: name, outcome }) }, n.toLocaleString("en"));
+  return facts({
+    Calls: calls.toLocaleString("en"),
+    Changed: link(changed, "changed"),
+    Denied: link(denied, "denied"),
+    "Would deny": link(wouldDeny, "denied"),
+    Failed: link(failed, spec.failurePolicy === "Ignore" ? "failed-open" : "failed"),
+    p50: p50Nanos ? duration(p50Nanos) : "–",
+    p99: p99Nanos ? duration(p99Nanos) : "–",
+  }, "card strip");
 }
 
 /** @param {string[]} [list] */

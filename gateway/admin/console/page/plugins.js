@@ -1,6 +1,7 @@
-// The list of plugins, with their health and their figures over the recent decisions.
+// The list of plugins, with their health and their figures.
 
 import { h } from "./dom.js";
+import { figuresOf, figuresScope, followFigures } from "./figures.js";
 import { cutShort, filters, found } from "./filters.js";
 import { count, duration, onFailure, targets } from "./format.js";
 import { drawOverview, watchOverview } from "./overview.js";
@@ -9,39 +10,64 @@ import { badge, modeTag, muted, noPlugins, notice, row, table } from "./widgets.
 
 /** @import { Place } from "./place.js" */
 
-/** @param {PluginView} p */
-export const health = (p) => (p.healthy === null ? "checking" : p.healthy ? "healthy" : "unhealthy");
+const TYPES = ["Mutating", "Validating", "Conversion"];
 
-/** @param {PluginView} p */
-const calls = (p) => Object.values(p.outcomes).reduce((sum, n) => sum + n, 0);
-
-/** @param {PluginView} p */
-const failures = (p) => (p.outcomes.failed ?? 0) + (p.outcomes["failed-open"] ?? 0);
-
-/** @type {Map<string, (p: PluginView) => number>} */
+/** @type {Map<string, (f: PluginFigures) => number>} */
 const SORTS = new Map([
-  ["Slowest first", (p) => p.p99Nanos],
-  ["Most denials first", (p) => p.outcomes.denied ?? 0],
-  ["Most failures first", failures],
+  ["Slowest first", (f) => f.p99Nanos],
+  ["Most denials first", (f) => f.denied],
+  ["Most failures first", (f) => f.failed],
 ]);
+
+/** @type {[string, string?][]} */
+const COLUMNS = [
+  ["Plugin"], ["Health"], ["Type", "wide"], ["On failure", "wide"], ["Calls", "number wide"],
+  ["Changed", "number wide"], ["Denied", "number wide"], ["Would deny", "number wide"], ["Failed", "number wide"],
+  ["p50", "number wide"], ["p99", "number"],
+];
+
+/**
+ * @param {PluginView} p
+ * @returns {Health}
+ */
+const health = (p) => (p.healthy === null ? "checking" : p.healthy ? "healthy" : "unhealthy");
+
+/** @param {PluginView} p */
+export const healthBadge = (p) => badge(health(p), p.healthy === false ? "failing" : health(p));
 
 /** @param {Place} place */
 export function pluginsView(place) {
   const body = h("div");
-  const draw = () => drawOverview(body, ({ plugins }) => (plugins.length > 0 ? list(place, plugins) : noPlugins()));
-  const { search, select } = filters(place, draw);
+  /** @type {string[]} The rows keep this order while the pointer is over them. */
+  let order = [];
+
+  /** @param {PluginView[]} all */
+  function render(all) {
+    const shown = choose(place, all);
+    const held = new Map(body.querySelector("tbody:hover") && order.map((name, i) => [name, i]));
+    shown.sort((a, b) => (held.get(a.name) ?? held.size) - (held.get(b.name) ?? held.size));
+    order = shown.map((p) => p.name);
+    return list(place, shown, all);
+  }
+
+  const draw = () => drawOverview(body, ({ plugins }) => (plugins.length > 0 ? render(plugins) : noPlugins()));
+  const { search, select } = filters(place, () => {
+    order = [];
+    draw();
+  });
   watchOverview(place.signal, draw);
+  followFigures(place.signal, draw);
   return h(
     "section",
     {},
     h("h1", {}, "Plugins"),
-    h("p", { class: "lead" }, "Counts and latency are over the decisions that this replica still keeps."),
+    h("p", { class: "lead" }, "A plugin is healthy while its calls succeed. A denial is a success."),
     h(
       "div",
       { class: "toolbar" },
       search("Filter by name or kind"),
-      select("type", "Any type", ["Mutating", "Validating", "Conversion"]),
-      select("health", "Any health", ["healthy", "unhealthy"]),
+      select("type", "Any type", TYPES),
+      select("health", "Any health", { healthy: "healthy", unhealthy: "failing" }),
       select("sort", "In call order", [...SORTS.keys()]),
     ),
     body,
@@ -49,53 +75,64 @@ export function pluginsView(place) {
 }
 
 /**
+ * Gives the plugins that pass the filters, in the order that was asked for.
  * @param {Place} place
  * @param {PluginView[]} all
  */
-function list(place, all) {
-  const is = (/** @type {string} */ filter, /** @type {string} */ value) => (place.query.get(filter) ?? value) === value;
-  const shown = all.filter((p) => is("type", p.spec.type) && is("health", health(p)) && found(place, [p.name, ...targets(p.spec).map((t) => t.what)]));
-  if (shown.length === 0) return notice("No plugin matches", h("a", { href: address("plugins") }, "Clear the filters"));
-  const measure = SORTS.get(place.query.get("sort") ?? "") ?? ((p) => -["Mutating", "Validating", "Conversion"].indexOf(p.spec.type));
-  shown.sort((a, b) => measure(b) - measure(a));
+function choose(place, all) {
+  const is = (/** @type {string} */ name, /** @type {string} */ value) => (place.query.get(name) ?? value) === value;
+  const measure = SORTS.get(place.query.get("sort") ?? "");
+  const rank = (/** @type {PluginView} */ p) => (measure ? -measure(figuresOf(p.name)) : TYPES.indexOf(p.spec.type));
+  return all
+    .filter((p) => is("type", p.spec.type) && is("health", health(p)))
+    .filter((p) => found(place, [p.name, ...targets(p.spec).map((target) => target.what)]))
+    .sort((a, b) => rank(a) - rank(b));
+}
 
+/**
+ * @param {Place} place
+ * @param {PluginView[]} shown
+ * @param {PluginView[]} all
+ */
+function list(place, shown, all) {
+  if (shown.length === 0) return notice("No plugin matches", h("a", { href: address("plugins") }, "Clear the filters"));
   const { first, more } = cutShort(place, shown);
-  const unhealthy = all.filter((p) => p.healthy === false).length;
-  /** @type {[string, string?][]} */
-  const columns = [
-    ["Plugin"], ["Health"], ["Type", "wide"], ["On failure", "wide"],
-    ["Calls", "number wide"], ["Changed", "number wide"], ["Denied", "number wide"], ["Failed", "number wide"], ["p50", "number wide"], ["p99", "number"],
-  ];
+  const failing = all.filter((p) => p.healthy === false).length;
+  const href = address("plugins", "", { health: "unhealthy" });
   return [
     h(
       "p",
       { class: "summary" },
       shown.length < all.length && `${shown.length} of `,
       count(all.length, "plugin"),
-      unhealthy > 0 && [" · ", h("a", { class: "tint unhealthy", href: address("plugins", "", { health: "unhealthy" }) }, count(unhealthy, "unhealthy", "unhealthy"))],
+      failing > 0 && [" · ", h("a", { class: "tint unhealthy", href }, count(failing, "failing", "failing"))],
     ),
-    h("div", { class: "card" }, table("plugins", columns, first.map(pluginRow))),
+    h("div", { class: "card" }, table("plugins", COLUMNS, first.map(pluginRow))),
     more,
+    h("p", { class: "summary" }, h("small", {}, figuresScope())),
   ];
 }
 
 /** @param {PluginView} p */
 function pluginRow(p) {
+  const figures = figuresOf(p.name);
+  const problem = p.problem && h("small", { class: "line tint unhealthy", title: p.problem }, p.problem);
   return row(
-    { key: p.name, href: address("plugins", p.name), label: p.name, after: [modeTag(p.spec.mode), p.problem && h("small", { class: "line", title: p.problem }, p.problem)] },
-    h("td", {}, badge(health(p))),
+    { key: p.name, href: address("plugins", p.name), label: p.name, after: [modeTag(p.spec.mode), problem] },
+    h("td", {}, healthBadge(p)),
     h("td", { class: "wide" }, p.spec.type),
     h("td", { class: "wide" }, onFailure(p.spec)),
-    figure(calls(p)),
-    figure(p.outcomes.changed),
-    figure(p.outcomes.denied, "tint denied"),
-    figure(failures(p), "tint failed"),
-    h("td", { class: "number wide" }, p.p50Nanos ? duration(p.p50Nanos) : muted("–")),
-    h("td", { class: "number" }, p.p99Nanos ? duration(p.p99Nanos) : muted("–")),
+    figure(figures.calls),
+    figure(figures.changed),
+    figure(figures.denied, "tint denied"),
+    figure(figures.wouldDeny),
+    figure(figures.failed, "tint failed"),
+    h("td", { class: "number wide" }, figures.p50Nanos ? duration(figures.p50Nanos) : muted("–")),
+    h("td", { class: "number" }, figures.p99Nanos ? duration(figures.p99Nanos) : muted("–")),
   );
 }
 
-/** @param {number | undefined} n */
+/** @param {number} n */
 function figure(n, tint = "") {
   return h("td", { class: "number wide" }, n ? h("span", { class: tint }, n.toLocaleString("en")) : muted("–"));
 }

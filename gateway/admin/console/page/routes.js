@@ -5,10 +5,10 @@ import { cutShort, filters, found } from "./filters.js";
 import { count, narrowings, targets } from "./format.js";
 import { drawOverview, watchOverview } from "./overview.js";
 import { address } from "./place.js";
-import { code, modeTag, narrowingLines, noPlugins, notice, row, table, targetLines } from "./widgets.js";
+import { code, facts, modeTag, narrowingLines, noPlugins, notice, row, table, tag, targetLines } from "./widgets.js";
 
 /** @import { Place } from "./place.js" */
-/** @typedef {{type: Phase, name: string, configuration?: string, note: string, apart?: string, members: PluginView[]}} Group */
+/** @typedef {{type: Phase, name: string, entry?: EntryView, members: PluginView[]}} Group */
 
 /** @type {[Phase, string][]} */
 const PHASES = [
@@ -17,16 +17,24 @@ const PHASES = [
   ["Conversion", "by source version"],
 ];
 
+/** @type {Partial<Record<EntryView["role"], [label: string, meaning: string]>>} */
+const ROLES = {
+  twin: ["adopted", "It stands in for an adopted webhook."],
+  native: ["direct", "usher is ejected, so the apiserver calls this plugin itself."],
+  own: ["usher's own", "usher answers it without a plugin."],
+  foreign: ["not usher's", "Another writer added this webhook to usher's configuration."],
+};
+
 /** @param {Place} place */
 export function routesView(place) {
   const body = h("div");
-  const draw = () => drawOverview(body, (overview) => (overview.plugins.length > 0 ? phases(place, overview) : noPlugins()));
+  const draw = () => drawOverview(body, (o) => (o.plugins.length > 0 ? phases(place, o) : noPlugins()));
   watchOverview(place.signal, draw);
   return h(
     "section",
     {},
     h("h1", {}, "Routes"),
-    h("p", { class: "lead" }, "An entry is one webhook as the apiserver sees it. Plugins that share an entry cost it a single call."),
+    h("p", { class: "lead" }, "An entry is one webhook as the apiserver sees it. Its plugins cost a single call."),
     h("div", { class: "toolbar" }, filters(place, draw).search("Filter by plugin, entry, kind or selector")),
     body,
   );
@@ -39,14 +47,22 @@ export function routesView(place) {
 function phases(place, overview) {
   const shown = groups(overview)
     .map((group) => ({ ...group, members: group.members.filter((p) => found(place, [group.name, ...words(p)])) }))
-    .filter((group) => group.members.length > 0);
+    .filter((group) => group.members.length > 0 || (group.entry && found(place, [group.name])));
   if (shown.length === 0) return notice("No route matches", h("a", { href: address("routes") }, "Clear the filter"));
   const { first, more } = cutShort(place, shown);
   const sections = PHASES.map(([phase, how]) => {
     const cards = first.filter((group) => group.type === phase).map(card);
-    return cards.length > 0 && h("div", { "data-key": phase }, h("h2", { class: "phase" }, phase, h("small", {}, how)), cards);
+    const title = h("h2", { class: "phase" }, phase, h("small", {}, how));
+    return cards.length > 0 && h("div", { "data-key": phase }, title, cards);
   });
-  return [!overview.replica.inCluster && h("p", { class: "summary" }, "This gateway has no cluster, so these are the entries that ", code("usher render"), " gives."), sections, more];
+  return [h("p", { class: "summary" }, source(overview)), sections, more];
+}
+
+/** @param {Overview} overview */
+function source({ live, replica }) {
+  if (live) return "These are the webhook configurations that the cluster has now.";
+  if (replica.inCluster) return "This replica has not read the cluster's configurations, so this is only its plan.";
+  return ["This gateway has no cluster, so these are the entries that ", code("usher render"), " gives."];
 }
 
 /** @param {PluginView} p */
@@ -60,25 +76,40 @@ function words({ name, spec }) {
  */
 function groups({ plugins, entries }) {
   const byName = new Map(plugins.map((p) => [p.name, p]));
+  const members = (/** @type {EntryView} */ entry) => entry.plugins.flatMap((name) => byName.get(name) ?? []);
   return [
-    ...entries.map((entry) => ({
-      ...entry,
-      note: `${count(entry.plugins.length, "plugin")} · in ${entry.configuration} · failurePolicy ${entry.failurePolicy} · timeout ${entry.timeoutSeconds} s`,
-      members: entry.plugins.flatMap((name) => byName.get(name) ?? []),
-    })),
-    { type: "Conversion", name: "/convert", note: "no entry: each CRD names usher itself", members: plugins.filter((p) => p.spec.type === "Conversion") },
+    ...entries.map((entry) => ({ type: entry.type, name: entry.name, entry, members: members(entry) })),
+    { type: "Conversion", name: "/convert", members: plugins.filter((p) => p.spec.type === "Conversion") },
   ];
 }
 
 /** @param {Group} group */
-function card({ name, configuration, note, apart, members }) {
-  const rows = members.map((p) =>
-    row({ key: p.name, href: address("plugins", p.name), label: p.name, after: modeTag(p.spec.mode) }, h("td", {}, targetLines(p.spec)), h("td", {}, narrowingLines(p.spec))),
-  );
+function card({ name, entry, members }) {
+  const rows = members.map((p) => {
+    const link = { key: p.name, href: address("plugins", p.name), label: p.name, after: modeTag(p.spec.mode) };
+    return row(link, h("td", {}, targetLines(p.spec)), h("td", {}, narrowingLines(p.spec)));
+  });
+  const role = entry && ROLES[entry.role];
+  const about = entry ? entryLines(entry) : h("small", {}, "no entry: each CRD names usher itself");
   return h(
     "article",
-    { class: "card entry", "data-key": `${configuration}/${name}` },
-    h("header", {}, h("h3", {}, name), h("small", {}, note), apart && h("p", {}, h("b", {}, "Apart: "), `${apart}.`)),
-    table("routes", [["Plugin"], ["Requests"], ["Narrowed by"]], rows),
+    { class: "card entry", "data-key": `${entry?.configuration}/${name}` },
+    h("header", {}, h("h3", {}, name, role && tag(role[0])), about),
+    rows.length > 0 && table("routes", [["Plugin"], ["Requests"], ["Narrowed by"]], rows),
+    entry?.rules && h("details", {}, h("summary", {}, "As the apiserver matches it"),
+      facts({ Requests: targetLines(entry), "Narrowed by": narrowingLines(entry) })),
   );
+}
+
+/** @param {EntryView} entry */
+function entryLines({ plugins, configuration, failurePolicy, timeoutSeconds, role, apart, foreign }) {
+  const settings = [
+    plugins.length > 0 && count(plugins.length, "plugin"),
+    `in ${configuration}`, `failurePolicy ${failurePolicy}`, `timeout ${timeoutSeconds} s`,
+  ];
+  const why = ROLES[role]?.[1] ?? (apart && [h("b", {}, "Apart: "), `${apart}.`]);
+  const added = foreign?.map((term) =>
+    h("p", { class: "foreign" }, h("b", { class: "tint failed" }, "Added by another writer: "), code(term)),
+  );
+  return [h("small", {}, settings.filter(Boolean).join(" · ")), why && h("p", {}, why), added];
 }

@@ -1,38 +1,61 @@
-// A review's calls on one time axis, each with what came of it, and the plugins that were not called.
+// A request's calls on one time axis: all its entries, rounds and phases.
 
+import { counted, verdict } from "./calls.js";
 import { h } from "./dom.js";
 import { count, duration } from "./format.js";
-import { badge, code, modeTag, muted, pluginLink, tag } from "./widgets.js";
+import { notes } from "./notes.js";
+import { length, timeline } from "./timeline.js";
+import { badge, modeTag, muted, pluginLink, tag } from "./widgets.js";
 
 /** @import { Child } from "./dom.js" */
+/** @import { Span, Timeline } from "./timeline.js" */
+/** @typedef {(span: Span, className: string) => HTMLElement} Pen draws a bar on the axis */
 
 const TURNS = { early: "early", second: "second round", completing: "completing" };
-/** The axis is at most this many times the review, so that a slow Shadow call does not squash the rest. */
-const OVERHANG = 1.5;
+/** The axis is at most this many times the request, so that a slow Shadow call does not squash the rest. */
+const OVERHANG = 1.25;
 /** The most ticks on the axis. */
 const TICKS = 6;
-/** Longer lists are folded. */
-const FEW = 6;
 
-/** @param {Decision} d */
-export function waterfall(d) {
-  if (d.calls.length === 0) return h("p", { class: "card padded muted" }, "No plugin was called.");
-  // A held call can begin before the review. The axis then begins with that call.
-  const lead = -Math.min(0, ...d.calls.map((c) => c.startNanos));
-  const last = Math.max(1, d.durationNanos, ...d.calls.map((c) => c.startNanos + c.durationNanos));
-  const axis = lead + Math.min(last, Math.max(1, d.durationNanos) * OVERHANG);
-  const step = roundStep(axis / TICKS);
-  const ticks = Array.from({ length: Math.ceil(axis / step - 0.5) }, (_, i) => h("span", {}, i === 0 ? "0" : duration(i * step)));
-  const own = gaps(d).map(([start, end]) => bar("own", (lead + start) / axis, (lead + end) / axis));
-  const chart = h(
-    "ol",
-    { class: "card waterfall", "aria-label": "Calls, in the order in which they began" },
-    h("li", { class: "axis", "aria-hidden": "true" }, h("span", {}, "Plugin"), h("span", { class: "ticks" }, ticks), h("span", { class: "number" }, "Took"), h("span", {}, "Outcome")),
-    d.calls.map((c) => callRow(c, lead, axis)),
-    h("li", {}, muted("usher itself"), h("span", { class: "track" }, own), h("span", { class: "number muted" }, duration(d.overheadNanos))),
+/** @param {Decision[]} decisions */
+export function waterfall(decisions) {
+  if (decisions.every((d) => d.calls.length === 0)) {
+    return h("p", { class: "card padded muted" }, "No plugin was called.");
+  }
+  const line = timeline(decisions);
+  const spans = line.reviews.flatMap((r) => r.calls.map((c) => c.span));
+  // A held call can begin before the first review that is kept. The axis then begins with that call.
+  const begin = Math.min(0, ...spans.map((span) => span[0]));
+  const end = Math.min(Math.max(line.took, ...spans.map((span) => span[1])), line.took * OVERHANG);
+  const step = roundStep((end - begin) / TICKS);
+  /** @type {Pen} */
+  const pen = ([from, to], className) => bar(className, (from - begin) / (end - begin), (to - begin) / (end - begin));
+
+  const ticks = Array.from({ length: Math.ceil((end - begin) / step - 0.5) }, (_, i) =>
+    h("span", {}, i === 0 ? "0" : duration(i * step)),
   );
-  chart.style.setProperty("--step", `${(100 * step) / axis}%`);
+  const stages = [...Map.groupBy(line.reviews, (r) => stage(r.review))].map(([name, reviews]) => [
+    h("h3", { class: "stage" }, name, decisions.length > 2 && h("small", {}, count(reviews.length, "review"))),
+    h("ol", {}, reviews.map((r) => reviewRows(r, pen))),
+  ]);
+  const chart = h(
+    "div",
+    { class: "card waterfall", role: "group", "aria-label": "Calls, in the order of the apiserver's reviews" },
+    h("div", { class: "lane axis", "aria-hidden": "true" },
+      h("span", {}, "Plugin"), h("span", { class: "ticks" }, ticks), number("Took"), h("span", {}, "Outcome")),
+    stages,
+    h("div", { class: "rest" },
+      restRow("usher itself", line.usher, pen),
+      line.apiserver.length > 0 && restRow("apiserver, between reviews", line.apiserver, pen)),
+    legend(spans.length > line.reviews.flatMap((r) => r.review.calls).filter(counted).length),
+  );
+  chart.style.setProperty("--step", `${(100 * step) / (end - begin)}%`);
   return chart;
+}
+
+/** @param {Decision} review */
+function stage({ phase, round }) {
+  return round === 2 ? `${phase}, second round` : phase;
 }
 
 /**
@@ -45,93 +68,81 @@ function roundStep(nanos) {
 }
 
 /**
- * Gives the spans of a review in which usher waited for no plugin.
- * @param {Decision} d
- */
-function gaps(d) {
-  const spans = [];
-  let until = 0;
-  for (const c of d.calls.filter((c) => c.mode !== "Shadow")) {
-    if (c.startNanos > until) spans.push([until, c.startNanos]);
-    until = Math.max(until, c.startNanos + c.durationNanos);
-  }
-  return until < d.durationNanos ? [...spans, [until, d.durationNanos]] : spans;
-}
-
-/**
  * @param {string} className
  * @param {number} from a fraction of the axis
  * @param {number} to
  */
 function bar(className, from, to) {
-  const element = h("span", { class: `bar ${className}${to > 1 ? " cut" : ""}` });
+  const element = h("span", { class: `${className}${to > 1 ? " cut" : ""}` });
   element.style.left = `${100 * Math.min(from, 1)}%`;
   element.style.width = `${100 * (Math.min(to, 1) - Math.min(from, 1))}%`;
   return element;
 }
 
+/** @param {Child} content */
+function number(content) {
+  return h("span", { class: "number" }, content);
+}
+
 /**
- * @param {Call} c
- * @param {number} lead where on the axis the review begins
- * @param {number} axis
+ * Gives a review's rows. An entry with one call is that call's row, and any other has a row of its own.
+ * @param {Timeline["reviews"][number]} placed
+ * @param {Pen} pen
  */
-function callRow(c, lead, axis) {
-  const start = lead + c.startNanos;
-  const counted = c.mode === "Enforce" && c.outcome !== "discarded" && c.outcome !== "abandoned";
-  const lines = notes(c);
+function reviewRows({ review, span, calls }, pen) {
+  const band = () => pen(span, "band");
+  const headed = calls.length === 0 || (calls.length > 1 && Boolean(review.entry));
+  const heading = headed && h(
+    "div",
+    { class: "lane muted" },
+    h("span", { class: "who" }, review.entry ? `entry ${review.entry}` : "review"),
+    h("span", { class: "track" }, band()),
+    number(duration(review.durationNanos)),
+    h("small", {}, calls.length === 0 && "no call"),
+  );
+  return h("li", { class: headed ? "shared" : undefined }, heading, calls.map((c) => callRow(c, band(), pen)));
+}
+
+/**
+ * @param {{call: Call, span: Span}} placed
+ * @param {HTMLElement} band shows when its review was under way
+ * @param {Pen} pen
+ */
+function callRow({ call: c, span }, band, pen) {
+  const running = c.outcome === "running";
+  const tags = [c.held ? "held" : "", c.turn && !c.held ? TURNS[c.turn] : ""].filter(Boolean).map(tag);
+  const retries = c.retries ? tag(count(c.retries, "retry", "retries")) : null;
+  const drawn = pen(running ? [span[0], Infinity] : span, `bar ${c.outcome}${counted(c) ? "" : " hollow"}`);
   return h(
-    "li",
-    { "data-plugin": c.plugin },
-    h("span", { class: "who" }, pluginLink(c.plugin), c.turn && tag(TURNS[c.turn]), c.held ? tag("held") : null, modeTag(c.mode), c.retries ? tag(count(c.retries, "retry", "retries")) : null),
-    h("span", { class: "track", title: `Began at ${duration(start)}` }, bar(`${c.outcome}${counted ? "" : " hollow"}`, start / axis, (start + c.durationNanos) / axis)),
-    h("span", { class: "number" }, duration(c.durationNanos)),
-    h("span", {}, badge(c.outcome, label(c))),
-    lines.length > 0 && h("div", { class: "notes" }, lines),
+    "div",
+    { class: "lane", "data-plugin": c.plugin },
+    h("span", { class: "who" }, pluginLink(c.plugin), tags, modeTag(c.mode), retries),
+    h("span", { class: "track" }, band, drawn),
+    number(running ? "–" : duration(c.durationNanos)),
+    h("span", {}, badge(c.outcome, verdict(c), c.mode !== "Enforce")),
+    notes(c),
   );
 }
 
-/** @param {Call} c */
-function label({ mode, outcome }) {
-  if (mode !== "Enforce" && outcome === "denied") return "would deny";
-  if (mode !== "Enforce" && outcome === "changed") return "would change";
-  return outcome.replace("-", " ");
-}
-
-/** @param {Call} c */
-function notes(c) {
-  const overwrote = c.overwrote ?? [];
-  const paths = (c.changed ?? []).filter((path) => !overwrote.some((o) => o.path === path)).map(code);
-  return [
-    ...(c.detail ? [note(c.cause?.replaceAll("_", " ") ?? "because", "", c.detail)] : []),
-    ...(c.message ? [note(c.code ? `said ${c.code}` : "said", "", c.message)] : []),
-    ...(paths.length > 0 ? [note(c.mode === "Enforce" ? "changed" : "proposed", "", h("span", { class: "names" }, paths, c.moreChanged ? muted(`and ${c.moreChanged} more`) : null))] : []),
-    ...overwrote.map((o) => note("overwrote", "tint failed", code(o.path), muted(", changed before by "), pluginLink(o.plugin))),
-    ...(c.warnings ?? []).map((warning) => note("warned", "tint failed", warning)),
-  ];
-}
-
 /**
- * @param {string} verb
- * @param {string} className
- * @param {Child[]} content
+ * @param {string} name
+ * @param {Span[]} spans
+ * @param {Pen} pen
  */
-function note(verb, className, ...content) {
-  return h("p", {}, h("span", { class: className || "muted" }, verb), h("span", { class: "quote" }, ...content));
+function restRow(name, spans, pen) {
+  const track = h("span", { class: "track" }, spans.map((span) => pen(span, "bar own")));
+  return h("div", { class: "lane muted" }, h("span", {}, name), track, number(duration(length(spans))));
 }
 
-/**
- * Lists who was not called, by reason.
- * @param {Decision} d
- */
-export function notCalled(d) {
-  /** @type {Map<string, string[]>} */
-  const byReason = new Map();
-  for (const { plugin, reason } of d.notCalled ?? []) byReason.set(reason, [...(byReason.get(reason) ?? []), plugin]);
-  if (byReason.size === 0 && !d.unlisted) return null;
-  const lines = [...byReason].map(([reason, plugins]) => {
-    const names = h("span", { class: "names" }, plugins.map(pluginLink));
-    return h("li", {}, plugins.length > FEW ? h("details", {}, h("summary", {}, count(plugins.length, "plugin")), names) : names, muted(reason));
-  });
-  const unlisted = d.unlisted ? h("li", {}, h("span", {}, count(d.unlisted, "plugin")), muted("routed other resources")) : null;
-  return h("div", { class: "card padded not-called" }, h("h2", {}, "Not called"), h("ul", {}, lines, unlisted));
+/** @param {boolean} hollow whether any call did not count */
+function legend(hollow) {
+  const key = (/** @type {string} */ className, /** @type {string} */ meaning) =>
+    muted(h("span", { class: `key ${className}` }), meaning);
+  return h(
+    "p",
+    { class: "legend", "aria-hidden": "true" },
+    key("bar changed", "the plugin's call"),
+    key("band", "the apiserver waits for its entry"),
+    hollow && key("bar own hollow", "a call that did not count"),
+  );
 }

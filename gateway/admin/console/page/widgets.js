@@ -1,33 +1,36 @@
 // The small parts that several views share.
 
-import { UNREACHABLE } from "./api.js";
+import { rights } from "./api.js";
 import { h } from "./dom.js";
 import { narrowings, targets } from "./format.js";
 import { address, listAddress } from "./place.js";
 
-/** @import { Failure } from "./api.js" */
 /** @import { Child } from "./dom.js" */
 
 /** @type {Record<string, string>} */
 const MEANINGS = {
   early: "Called before its predecessors had answered",
-  held: "Called during one entry's review, and kept for another entry's",
+  held: "Called early, during an earlier entry's review. Its answer was held until the apiserver came to its entry",
   "second round": "Called again, because a later mutator changed the object",
   completing: "Called as a dry run, so that this denial has the reasons of other entries too",
   Warn: "Its denials and failures become warnings, and its patch is not applied",
   Shadow: "Called off the request's path as a dry run, and only recorded",
   "failed-open": "It failed, and the request went on because its failurePolicy is Ignore",
+  "would deny": "A plugin in Warn or Shadow mode denied it, which refuses nothing",
+  running: "A Shadow call that has not ended. No request waits for it",
   discarded: "An early answer that did not count",
   abandoned: "Dropped for lack of time or room; no request waited for it",
 };
 
 /**
  * Shows an outcome or a state, by its word as well as its colour.
- * @param {Outcome | "healthy" | "unhealthy" | "checking"} state
+ * @param {Outcome | Health} state
  * @param {string} [label]
+ * @param {boolean} [harmless] whether it left the request as it was, however grave the state is
  */
-export function badge(state, label = state.replace("-", " ")) {
-  return h("span", { class: `badge ${state}`, title: MEANINGS[state] }, label);
+export function badge(state, label = state.replace("-", " "), harmless = false) {
+  const className = `badge ${state}${harmless ? " harmless" : ""}`;
+  return h("span", { class: className, title: MEANINGS[label] ?? MEANINGS[state] }, label);
 }
 
 /** @param {string} label */
@@ -50,8 +53,12 @@ export function code(text) {
   return h("code", {}, text);
 }
 
-/** @param {string} name */
+/**
+ * Names a plugin, as a link for those who may see its page.
+ * @param {string} name
+ */
 export function pluginLink(name) {
+  if (rights.refused("overview")) return h("b", {}, name);
   return h("a", { href: address("plugins", name) }, name);
 }
 
@@ -66,7 +73,8 @@ export function backLink(section) {
  * @param {HTMLElement[]} cells
  */
 export function row({ key, href, label, after }, ...cells) {
-  return h("tr", { "data-key": key }, h("td", {}, h("a", { id: `row-${key}`, class: "row-link", href }, label), after), cells);
+  const link = h("a", { id: `row-${key}`, class: "row-link", href }, label);
+  return h("tr", { "data-key": key }, h("td", {}, link, after), cells);
 }
 
 /**
@@ -84,16 +92,17 @@ export function table(name, columns, rows) {
  * @param {Record<string, Child>} all
  */
 export function facts(all, className = "facts") {
-  const known = Object.entries(all).filter(([, value]) => value);
-  return h("dl", { class: className }, known.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+  const known = Object.entries(all).filter(([, value]) => (Array.isArray(value) ? value.length > 0 : value));
+  const pairs = known.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value)));
+  return h("dl", { class: className }, pairs);
 }
 
-/** @param {Spec} spec */
+/** @param {Match} spec */
 export function targetLines(spec) {
   return targets(spec).map(({ what, when }) => h("div", {}, code(what), " ", h("small", {}, when)));
 }
 
-/** @param {Spec} spec */
+/** @param {Match} spec */
 export function narrowingLines(spec) {
   const lines = narrowings(spec).map(({ by, term }) => h("div", {}, h("small", {}, by), " ", code(term)));
   return lines.length > 0 ? lines : [muted("none")];
@@ -105,20 +114,15 @@ export function narrowingLines(spec) {
  * @param {Child[]} advice
  */
 export function notice(title, ...advice) {
-  return h("div", { class: "card notice", "data-key": "notice", role: "status" }, h("h2", {}, title), h("p", {}, ...advice));
+  const attributes = { class: "card notice", "data-key": "notice", role: "status" };
+  return h("div", attributes, h("h2", {}, title), h("p", {}, ...advice));
 }
 
 export function loading() {
   return h("p", { class: "loading", role: "status" }, "Loading…");
 }
 
-/** @param {Failure} failure */
-export function failureNotice({ code, message }) {
-  if (code === UNREACHABLE) return notice("The gateway does not answer", message);
-  if (code === 403) return notice("Your token may not do this", message, h("br"), "Ask for that permission, or sign in with another token.");
-  return notice(code === 400 || code === 413 ? "The gateway cannot use this" : `The gateway answered ${code}`, message);
-}
-
 export function noPlugins() {
-  return notice("No plugins yet", "Every request is allowed. Add one with ", code("usher plugin register"), ", or as an AdmissionPlugin in the cluster or the config folder.");
+  return notice("No plugins yet", "Every request is allowed. Add one with ", code("usher plugin register"),
+    ", or as an AdmissionPlugin in the cluster or the config folder.");
 }
