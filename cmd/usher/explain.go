@@ -1,56 +1,55 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
+	"context"
 	"fmt"
-	"net/http"
-	"net/url"
-	"strings"
+	"os"
 
 	"github.com/spf13/cobra"
-	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/usher-gateway/usher/gateway/admin"
-	"github.com/usher-gateway/usher/gateway/admin/sample"
+	"github.com/usher-gateway/usher/gateway/admin/explain"
 	"github.com/usher-gateway/usher/gateway/dispatch"
 	"github.com/usher-gateway/usher/gateway/dispatch/upstream"
-	"github.com/usher-gateway/usher/plugins/manifest"
 	"github.com/usher-gateway/usher/routing"
-	"github.com/usher-gateway/usher/routing/mapper"
 	"github.com/usher-gateway/usher/routing/registry"
 )
 
 func explainCommand() *cobra.Command {
-	var files filenames
+	var flags explainFlags
 	var output format
-	var config, operation string
-	var options sample.Options
+	var config string
 	t := new(target)
 	cmd := &cobra.Command{
-		Use:   "explain -f MANIFEST (--config PATH | --data-dir DIR | --server URL)",
-		Short: "Dry-run a manifest through the plugins, and show what each did",
-		Long: `Dry-run a manifest through the mutators and validators, and show what each did.
+		Use:   "explain -f MANIFEST",
+		Short: "Dry-run a manifest, and show what each plugin did",
+		Long: `Dry-run a manifest, and show what each mutator and validator did.
 
-With --config the plugins in those files are called from this host. With
---data-dir or --server a running gateway calls its own.
+In a cluster, which is the default, it does what kubectl apply --dry-run=server
+does, as you. The verdict and the final object are the apiserver's.
+
+Without a cluster it calls only the plugins, and says what it could not check:
+with --config those in the files, from this host, and with --data-dir those of a
+running gateway.
+
 The exit code is 0 if every object is allowed, and 1 if any is refused.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			docs, err := files.documents(cmd)
+			request, err := flags.request(cmd)
 			if err != nil {
 				return err
 			}
-			options.Operation = admissionv1.Operation(strings.ToUpper(operation))
-			var list admin.ExplanationList
+			var list *explain.List
 			switch {
 			case config != "":
-				list, err = explainHere(cmd, config, docs, options)
-			case t.namesGateway():
-				list, err = explainThere(cmd, t, docs, options)
+				list, err = explainFromFiles(cmd, config, request)
+			case usesKubeconfig(t):
+				list, err = explainInCluster(cmd, t, request)
 			default:
-				err = errors.New("name the plugins with --config, or a gateway with --data-dir or --server")
+				list, err = explainAtGateway(cmd, t, request)
 			}
 			if err != nil {
 				return err
@@ -65,69 +64,117 @@ The exit code is 0 if every object is allowed, and 1 if any is refused.`,
 			return nil
 		},
 	}
-	files.flag(cmd, "objects")
+	flags.add(cmd)
 	output.flag(cmd)
 	t.flags(cmd)
-	f := cmd.Flags()
-	f.StringVar(&config, "config", "", "a file or folder of AdmissionPlugins, in place of a running gateway")
-	f.StringVar(&operation, "operation", "CREATE", "CREATE, UPDATE or DELETE; the manifest is the old object too")
-	f.StringVarP(&options.Namespace, "namespace", "n", "",
-		`the namespace of objects that name none (default "default")`)
-	f.StringVar(&options.Resource, "resource", "", "without a cluster, the plural of a custom kind that is irregular")
-	f.StringVar(&options.User.Username, "as", "", "without a cluster, the user that plugins see")
-	f.StringArrayVar(&options.User.Groups, "as-group", nil, "without a cluster, a group of that user; may be repeated")
+	cmd.Flags().StringVar(&config, "config", "", "a file or folder of AdmissionPlugins, in place of a cluster")
 	return cmd
 }
 
-// explainHere calls the plugins of a config file or folder from this process.
-func explainHere(
-	cmd *cobra.Command, config string, docs []manifest.Document, options sample.Options,
-) (admin.ExplanationList, error) {
-	plugins, err := registry.NewFiles(config, routing.NewCompiler(false), quietLog(cmd)).Load()
+// explainFlags say what to explain.
+type explainFlags struct {
+	files, old                 filenames
+	operation, namespaceLabels string
+	options                    explain.Options
+}
+
+func (e *explainFlags) add(cmd *cobra.Command) {
+	e.files.flag(cmd, "objects")
+	f := cmd.Flags()
+	f.StringVar(&e.operation, "operation", string(explain.Apply),
+		"APPLY creates an object or updates the one that exists; or CREATE, UPDATE or DELETE")
+	f.StringVarP(&e.options.Namespace, "namespace", "n", "",
+		`the namespace of objects that name none (default: the kubeconfig's, or "default")`)
+	f.StringArrayVar((*[]string)(&e.old), "old", nil,
+		"without a cluster, a file or folder of the objects as they are stored; may be repeated")
+	f.StringVar(&e.namespaceLabels, "namespace-labels", "",
+		"without a cluster, the labels of namespaces that the manifest does not define, as in team=shop,tier=prod")
+	f.StringVar(&e.options.Resource, "resource", "", "without a cluster, the plural of a custom kind that is irregular")
+	f.StringVar(&e.options.User.Username, "as", "", "without a cluster, the user that plugins see")
+	f.StringArrayVar(&e.options.User.Groups, "as-group", nil,
+		"without a cluster, a group of that user; may be repeated")
+}
+
+func (e *explainFlags) request(cmd *cobra.Command) (r *explain.Request, err error) {
+	r = &explain.Request{Options: e.options}
+	r.Options.Operation, err = explain.ParseOperation(e.operation)
 	if err != nil {
-		return admin.ExplanationList{}, err
+		return nil, err
+	}
+	if cmd.Flags().Changed("namespace-labels") {
+		r.Options.NamespaceLabels, err = labels.ConvertSelectorToLabelsMap(e.namespaceLabels)
+		if err != nil {
+			return nil, fmt.Errorf("--namespace-labels must be like team=shop,tier=prod: %w", err)
+		}
+	}
+	r.Objects, err = e.files.documents(cmd)
+	if err == nil && len(e.old) > 0 {
+		r.Old, err = e.old.documents(cmd)
+	}
+	return r, err
+}
+
+// usesKubeconfig reports whether the kubeconfig says who the user is, and not a token for a gateway.
+func usesKubeconfig(t *target) bool {
+	hasToken := t.dataDir+t.tokenFile+os.Getenv("USHER_TOKEN") != ""
+	return !t.namesGateway() || t.cluster.named() && !hasToken
+}
+
+// explainFromFiles calls the plugins of a config file or folder from this process.
+func explainFromFiles(cmd *cobra.Command, config string, request *explain.Request) (*explain.List, error) {
+	// The files may be meant for a cluster, so they may select on a namespace's labels, and ask the authorizer.
+	plugins, err := registry.NewFiles(config, routing.NewCompiler(true), quietLog(cmd)).Load()
+	if err != nil {
+		return nil, err
 	}
 	if len(plugins) == 0 {
-		return admin.ExplanationList{}, fmt.Errorf("%s: holds no plugin, so everything would be allowed", config)
+		return nil, fmt.Errorf("%s: holds no plugin, so everything would be allowed", config)
 	}
-	options.User.Username = cmp.Or(options.User.Username, admin.LocalUser)
-	requests, err := sample.FromDocuments(mapper.Builtin(), docs, options)
-	if err != nil {
-		return admin.ExplanationList{}, err
-	}
+	request.Options.User.Username = cmp.Or(request.Options.User.Username, admin.LocalUser)
 	pool := upstream.NewPool(upstream.Config{})
 	defer pool.Close()
 	dispatcher := dispatch.New(pool, quietLog(cmd))
 	defer dispatcher.Close()
-	table := routing.NewTable(routing.Environment{}, plugins)
-	return admin.Explain(cmd.Context(), dispatcher, table, requests), nil
+	local := explain.Local{Dispatcher: dispatcher, Table: routing.NewTable(routing.Environment{}, plugins)}
+	return local.Explain(cmd.Context(), request)
 }
 
-// explainThere asks a running gateway to call its own plugins.
-func explainThere(
-	cmd *cobra.Command, t *target, docs []manifest.Document, options sample.Options,
-) (list admin.ExplanationList, err error) {
-	// Check the documents here first, because only here can an error name the file and line.
-	if _, err := sample.FromDocuments(nil, docs, options); err != nil {
-		return list, err
-	}
-	c, err := t.admin(cmd)
+// explainAtGateway leaves all to a running gateway.
+func explainAtGateway(cmd *cobra.Command, t *target, request *explain.Request) (*explain.List, error) {
+	gateway, err := t.admin(cmd)
 	if err != nil {
-		return list, err
+		return nil, err
 	}
-	query := url.Values{
-		"operation": {string(options.Operation)},
-		"namespace": {options.Namespace},
-		"resource":  {options.Resource},
-		"asGroup":   options.User.Groups,
+	return request.Send(cmd.Context(), gateway)
+}
+
+// explainInCluster sends the dry runs from this process, so that any kind of credential will do.
+func explainInCluster(cmd *cobra.Command, t *target, request *explain.Request) (*explain.List, error) {
+	client, err := t.cluster.connect()
+	if err != nil {
+		return nil, fmt.Errorf("%w; without a cluster, name the plugins with --config or --data-dir", err)
 	}
-	if options.User.Username != "" {
-		query.Set("as", options.User.Username)
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = t.cluster.kubeconfig
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: t.cluster.context}
+	namespace, _, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).Namespace()
+	if err != nil {
+		return nil, err
 	}
-	var body bytes.Buffer
-	for _, doc := range docs {
-		body.Write(doc.JSON)
+	request.Options.Namespace = cmp.Or(request.Options.Namespace, namespace)
+
+	cluster := explain.Cluster{Config: client.Config()}
+	if gateway, err := t.admin(cmd); err != nil {
+		cluster.Gateway = unreachableGateway{err}
+	} else {
+		cluster.Gateway = explain.Remote{Client: gateway}
 	}
-	_, err = c.Do(cmd.Context(), http.MethodPost, "/v1/explain?"+query.Encode(), body.Bytes(), &list)
-	return list, err
+	return cluster.Explain(cmd.Context(), request)
+}
+
+// unreachableGateway lets the verdicts stand without the gateway, and has each say why it is missing.
+type unreachableGateway struct{ err error }
+
+func (u unreachableGateway) Accounts(context.Context, explain.Inquiry) (*explain.Report, error) {
+	return nil, u.err
 }

@@ -10,24 +10,21 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/usher-gateway/usher/gateway/admin/explain"
 	"github.com/usher-gateway/usher/gateway/dispatch"
 	"github.com/usher-gateway/usher/gateway/dispatch/patch"
 	"github.com/usher-gateway/usher/gateway/observe/decision"
 	"github.com/usher-gateway/usher/plugins/api"
 )
 
-func printExplanations(out io.Writer, explanations []*dispatch.Explanation) {
+func printExplanations(out io.Writer, explanations []*explain.Explanation) {
 	for i, e := range explanations {
 		if i > 0 {
 			fmt.Fprintln(out)
 		}
-		first := e.Phases[0]
-		name := strings.TrimPrefix(first.Namespace+"/"+first.Name, "/")
-		fmt.Fprintf(out, "%s %s %s\n", first.Operation, indent(first.Kind), indent(name))
-		diffs := e.Diffs
-		for _, phase := range e.Phases {
-			diffs = printPhase(out, phase, diffs)
-		}
+		name := strings.TrimPrefix(e.Namespace+"/"+e.Name, "/")
+		fmt.Fprintf(out, "%s %s %s (%s)\n", e.Operation, indent(e.Kind), indent(name), indent(e.Position))
+		printPhases(out, e)
 		if object, err := yaml.JSONToYAML(e.Object); err == nil && e.Object != nil {
 			fmt.Fprintf(out, "\nFinal object\n    %s\n", indent(strings.TrimSpace(string(object))))
 		}
@@ -35,21 +32,50 @@ func printExplanations(out io.Writer, explanations []*dispatch.Explanation) {
 		for _, warning := range e.Warnings {
 			fmt.Fprintln(out, "Warning:", indent(warning))
 		}
-		if e.Allowed {
-			fmt.Fprintln(out, "ALLOWED")
-		} else {
-			fmt.Fprintf(out, "REFUSED (%d): %s\n", e.Status.Code, indent(e.Status.Message))
+		fmt.Fprintln(out, verdictLine(e))
+		for _, note := range e.Notes {
+			fmt.Fprintln(out, "  *", indent(note))
 		}
 	}
 }
 
-// printPhase prints one phase, and returns the diffs that it has not printed.
-func printPhase(out io.Writer, phase *decision.Record, diffs []dispatch.Diff) []dispatch.Diff {
-	fmt.Fprintf(out, "\n%s\n", phase.Phase)
-	if len(phase.Calls)+len(phase.NotCalled) == 0 {
-		fmt.Fprintln(out, "  no plugins")
+func verdictLine(e *explain.Explanation) string {
+	switch {
+	case !e.Allowed:
+		return fmt.Sprintf("REFUSED (%d): %s", e.Status.Code, indent(e.Status.Message))
+	case e.Unchanged:
+		return "UNCHANGED"
+	case e.By == explain.ByUsher:
+		return "ALLOWED by the plugins"
 	}
-	for _, c := range phase.Calls {
+	return "ALLOWED"
+}
+
+// printPhases prints the reviews of one phase under one heading, whichever entries they were for.
+func printPhases(out io.Writer, e *explain.Explanation) {
+	diffs := e.Diffs
+	var heading api.Type
+	for _, review := range e.Phases {
+		if review.Phase != heading && len(review.Calls)+len(review.NotCalled) > 0 {
+			heading = review.Phase
+			fmt.Fprintf(out, "\n%s\n", heading)
+		}
+		diffs = printReview(out, review, diffs)
+	}
+	if len(e.NotCalled) > 0 {
+		fmt.Fprintln(out, "\nNot called")
+	}
+	for _, skip := range e.NotCalled {
+		fmt.Fprintf(out, "  %s: %s\n", skip.Plugin, indent(skip.Reason))
+	}
+	if e.OtherPlugins > 0 {
+		fmt.Fprintf(out, "\nPlugins for other kinds or operations: %d\n", e.OtherPlugins)
+	}
+}
+
+// printReview prints one review, and returns the diffs that it has not printed.
+func printReview(out io.Writer, review *decision.Record, diffs []dispatch.Diff) []dispatch.Diff {
+	for _, c := range review.Calls {
 		notes := []string{c.Duration.Round(10 * time.Microsecond).String()}
 		if c.Mode != api.Enforce {
 			notes = append(notes, "mode "+string(c.Mode))
@@ -65,12 +91,16 @@ func printPhase(out io.Writer, phase *decision.Record, diffs []dispatch.Diff) []
 		if i >= 0 && c.Outcome == decision.Changed {
 			printChanges(out, diffs[i].Changes)
 			diffs = slices.Delete(slices.Clone(diffs), i, i+1)
+		} else {
+			for _, path := range c.Changed {
+				fmt.Fprintf(out, "    ~ %s\n", indent(path))
+			}
 		}
 		for _, o := range c.Overwrote {
 			fmt.Fprintf(out, "    overwrote %s at %s\n", o.Plugin, indent(o.Path))
 		}
 	}
-	for _, skip := range phase.NotCalled {
+	for _, skip := range review.NotCalled {
 		fmt.Fprintf(out, "  %s: not called, as %s\n", skip.Plugin, skip.Reason)
 	}
 	return diffs

@@ -114,9 +114,9 @@ func TestExplainFromFiles(t *testing.T) {
 	usher(t, "", "explain -f "+samples+"pod.yaml"+config, 0, "CREATE v1 Pod shop-prod/checkout", "log-shipper: changed", `+ /metadata/labels/team "shop"`,
 		"pinned-images: allowed", "Final object", "      name: log-shipper", "ALLOWED")
 	usher(t, "", "explain -f "+samples+"bad-pod.yaml"+config, exitNo, "log-shipper: not called, as its objectSelector does not match", "no-privilege: denied", "pinned-images: denied")
-	usher(t, "", "explain --operation delete -f "+samples+"bad-pod.yaml"+config, 0, "its kinds and rules do not cover this request")
-	usher(t, "{apiVersion: v1, kind: Deployment}", "explain -f -"+config, exitInput, `stdin:1: v1 has no kind "Deployment"`)
-	usher(t, "{kind: Pod}", "explain -f -"+config, exitInput, "stdin:1: the object needs an apiVersion")
+	usher(t, "", "explain --operation delete -f "+samples+"bad-pod.yaml"+config, 0, "Plugins for other kinds or operations: ")
+	usher(t, "{apiVersion: v1, kind: Deployment}", "explain -f -"+config, exitNo, "(stdin:1)", `no matches for kind "Deployment" in version "v1"`)
+	usher(t, "{kind: Pod}", "explain -f -"+config, exitNo, "the object needs an apiVersion")
 	if got := gjson.Get(usher(t, "", "explain -o json -f "+samples+"pod.yaml"+config, 0), "items.0.object.metadata.labels.team").Str; got != "shop" {
 		t.Error(got)
 	}

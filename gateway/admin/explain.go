@@ -1,100 +1,132 @@
 package admin
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
+	"github.com/tidwall/gjson"
 	admissionv1 "k8s.io/api/admission/v1"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
 
-	"github.com/usher-gateway/usher/gateway/admin/sample"
-	"github.com/usher-gateway/usher/gateway/dispatch"
-	"github.com/usher-gateway/usher/gateway/dispatch/review"
-	"github.com/usher-gateway/usher/routing"
+	"github.com/usher-gateway/usher/gateway/admin/explain"
+	"github.com/usher-gateway/usher/plugins/api"
 )
 
-// Explainer dry-runs a request through the plugins of a table. *dispatch.Dispatcher implements it.
-type Explainer interface {
-	Explain(context.Context, *routing.Table, *review.Request) *dispatch.Explanation
-}
-
-// ExplanationList has an explanation for each object of a manifest.
-type ExplanationList struct {
-	// Allowed is true if every object is allowed.
-	Allowed bool                    `json:"allowed"`
-	Items   []*dispatch.Explanation `json:"items"`
-}
+// Explainer dry-runs a request through the plugins of a table.
+type Explainer = explain.Dispatcher
 
 func (s *server) explainRoutes() routes {
-	return routes{"/v1/explain": {http.MethodPost: s.explain}}
+	all := routes{"/v1/explain": {http.MethodPost: s.explain}}
+	if s.config.Backend.InCluster {
+		all[explain.AccountsPath] = map[string]endpoint{http.MethodPost: s.accounts}
+	}
+	return all
 }
 
-// explain shows a caller no more than their own dry run would: they must be
-// allowed the operation on each object, and the plugins see their identity.
+// explain shows callers no more than their own dry runs would. In a cluster it sends those with their token.
 func (s *server) explain(r *request) (int, any, error) {
-	if err := r.may("create", "explain", ""); err != nil {
+	if err := r.caller.May(r.http.Context(), toExplain(r.http.URL.Query().Get("namespace"))); err != nil {
 		return 0, nil, err
 	}
-	query := r.http.URL.Query()
-	options := sample.Options{
-		Operation: admissionv1.Operation(strings.ToUpper(query.Get("operation"))),
-		Namespace: query.Get("namespace"), Resource: query.Get("resource"), User: r.user,
-	}
-	impersonates := query.Has("as") || query.Has("asGroup")
-	if s.config.Backend.InCluster && (impersonates || options.Resource != "") {
-		return 0, nil, apierrors.NewBadRequest(
-			"in a cluster the review has your own identity and the kind's own resource, " +
-				"so as, asGroup and resource cannot be used")
-	}
-	if impersonates {
-		options.User = authenticationv1.UserInfo{Username: query.Get("as"), Groups: query["asGroup"]}
-	}
-	docs, err := s.documents(r, MaxManifestBytes)
+	request, err := s.explainRequest(r)
 	if err != nil {
 		return 0, nil, err
 	}
-	if len(docs) > MaxObjects {
-		message := fmt.Sprintf("the manifest has %d objects, and the limit is %d", len(docs), MaxObjects)
-		return 0, nil, apierrors.NewRequestEntityTooLargeError(message)
-	}
-	requests, err := sample.FromDocuments(s.config.Backend.RESTMapper(), docs, options)
-	if err != nil {
-		return 0, nil, apierrors.NewBadRequest(err.Error())
-	}
-	for _, request := range requests {
-		if err := r.caller.May(r.http.Context(), access(request)); err != nil {
-			return 0, nil, err
+	if !s.config.Backend.InCluster {
+		if user := &request.Options.User; user.Username == "" && len(user.Groups) == 0 {
+			*user = r.user
 		}
+		local := explain.Local{Dispatcher: s.config.Dispatcher, Table: s.config.Table()}
+		list, err := local.Explain(r.http.Context(), request)
+		return http.StatusOK, list, err
 	}
-	return http.StatusOK, Explain(r.http.Context(), s.config.Dispatcher, s.config.Table(), requests), nil
+	caller, hasToken := r.caller.(interface{ Config() *rest.Config })
+	if !hasToken {
+		return 0, nil, errNeedsToken
+	}
+	list, err := explain.Cluster{Config: caller.Config(), Gateway: s.witness(r)}.Explain(r.http.Context(), request)
+	return http.StatusOK, list, err
 }
 
-// Explain explains each of the requests.
-func Explain(ctx context.Context, explainer Explainer, table *routing.Table, all []*review.Request) ExplanationList {
-	list := ExplanationList{Allowed: true}
-	for _, request := range all {
-		explanation := explainer.Explain(ctx, table, request)
-		list.Items = append(list.Items, explanation)
-		list.Allowed = list.Allowed && explanation.Allowed
+// explainRequest reads the body, and parses it once there is room.
+func (s *server) explainRequest(r *request) (*explain.Request, error) {
+	body, err := explain.ReadBody(r.http)
+	if err != nil {
+		return nil, err
 	}
-	return list
+	select {
+	case s.parsing <- struct{}{}:
+		defer func() { <-s.parsing }()
+	case <-time.After(maxWait):
+		return nil, apierrors.NewTooManyRequests("too many bodies are being parsed", 1)
+	}
+	return explain.ParseRequest(r.http.URL.Query(), body)
 }
 
-// access is the permission that a user would need to make the request.
-func access(r *review.Request) authorizationv1.ResourceAttributes {
+// accounts is for callers who send their dry runs themselves. A mark needs no right, since it holds only the ids of
+// the caller's own reviews.
+func (s *server) accounts(r *request) (int, any, error) {
+	body, err := explain.ReadBody(r.http)
+	if err != nil {
+		return 0, nil, err
+	}
+	if count := gjson.GetBytes(body, "dryRuns.#").Int(); count > explain.MaxObjects {
+		return 0, nil, apierrors.NewRequestEntityTooLargeError(
+			fmt.Sprintf("the inquiry has %d dry runs, and the limit is %d", count, explain.MaxObjects))
+	}
+	var inquiry explain.Inquiry
+	if json.Unmarshal(body, &inquiry) != nil || len(inquiry.DryRuns) > explain.MaxObjects {
+		return 0, nil, apierrors.NewBadRequest("the body is not an inquiry")
+	}
+	report, err := s.witness(r).Accounts(r.http.Context(), inquiry)
+	return http.StatusOK, report, err
+}
+
+func (s *server) witness(r *request) *explain.Witness {
+	answers := map[authorizationv1.ResourceAttributes]error{}
+	may := func(ctx context.Context, what authorizationv1.ResourceAttributes) error {
+		if _, asked := answers[what]; !asked {
+			answers[what] = r.caller.May(ctx, what)
+		}
+		return answers[what]
+	}
+	return &explain.Witness{
+		User: r.user.Username,
+		Find: s.findStories,
+		May: func(ctx context.Context, run explain.DryRun) error {
+			return cmp.Or(may(ctx, toExplain(run.Namespace)), may(ctx, toSend(run)))
+		},
+		Table:          s.config.Table(),
+		Compiler:       s.config.Compiler,
+		Configurations: s.config.Cluster.Configurations(),
+	}
+}
+
+// toExplain is the right to have requests in a namespace explained.
+func toExplain(namespace string) authorizationv1.ResourceAttributes {
+	return authorizationv1.ResourceAttributes{
+		Verb: "create", Group: api.Group, Resource: api.Resource, Subresource: "explain", Namespace: namespace,
+	}
+}
+
+// toSend is the right that a dry run needs.
+func toSend(run explain.DryRun) authorizationv1.ResourceAttributes {
 	what := authorizationv1.ResourceAttributes{
-		Verb:      strings.ToLower(string(r.Operation)),
-		Group:     r.Resource.Group,
-		Resource:  r.Resource.Resource,
-		Namespace: r.Namespace,
-		Name:      r.Name,
+		Verb: strings.ToLower(string(run.Operation)), Group: run.Kind.Group, Resource: run.Resource,
+		Namespace: run.Namespace, Name: run.Name,
 	}
-	if r.Operation == admissionv1.Create {
+	switch run.Operation {
+	case admissionv1.Create:
 		what.Name = "" // The apiserver authorizes a POST without a name.
+	case admissionv1.Update:
+		what.Verb = "patch"
 	}
 	return what
 }

@@ -183,10 +183,11 @@ paths:
   /v1/overview:
     get:
       operationId: getOverview
-      summary: This replica's view of itself, its plugins and their entries
+      summary: The plugins with their health, and their entries
       description: >-
         A plugin's origin is file, api, cluster or adoption. An adopted one has adopted.configuration and
         adopted.webhook, and its entry is in that configuration's twin. The entries are in the apiserver's order.
+        In a cluster they are those of the live configurations, and ejected says who has ejected usher.
         Needs list on admissionplugins. It serves the console, and may change with it.
       responses:
         "200": {description: The overview., content: {application/json: {schema: {type: object, required: [replica, plugins, entries]}}}}
@@ -194,19 +195,24 @@ paths:
   /v1/explain:
     post:
       operationId: explain
-      summary: Dry-run a manifest through the mutators and validators
+      summary: Dry-run a manifest, and say what each plugin did
       description: >
-        Needs create on admissionplugins/explain, and the right to do the
-        operation to each object. Plugins see the caller's identity.
+        Needs create on admissionplugins/explain, in all namespaces or in the given one. In a cluster it does what
+        kubectl apply --dry-run=server does, with the caller's token. Without a cluster it calls the plugins itself.
+        An object that is broken, unknown or forbidden is refused in its own item. (The usher command sends its
+        dry runs itself, and asks /v1/explain/accounts about them. That path may change with the command.)
       parameters:
-      - {name: operation, in: query, schema: {type: string, enum: [CREATE, UPDATE, DELETE], default: CREATE}, description: The manifest is the old object too.}
+      - {name: operation, in: query, schema: {type: string, enum: [APPLY, CREATE, UPDATE, DELETE], default: APPLY}, description: "APPLY creates an object, or updates the one that exists."}
       - {name: namespace, in: query, schema: {type: string, default: default}, description: For objects that name none.}
-      - {name: resource, in: query, schema: {type: string}, description: The plural of a kind that usher cannot look up.}
+      - {name: namespaceLabels, in: query, schema: {type: string}, description: "Without a cluster, the labels of namespaces that the manifest does not define, as in team=shop,tier=prod."}
+      - {name: resource, in: query, schema: {type: string}, description: "Without a cluster, the plural of a kind that usher cannot look up."}
       - {name: as, in: query, schema: {type: string}, description: "Without a cluster, the user that plugins see."}
       - {name: asGroup, in: query, schema: {type: array, items: {type: string}}}
       requestBody:
         required: true
-        description: Up to 100 objects in 4 MiB.
+        description: >
+          Up to 100 objects in 4 MiB. Without a cluster it may also be {"manifest": TEXT, "old": TEXT},
+          where old has the objects as they are stored.
         content:
           application/json: {schema: {type: object}}
           application/yaml: {schema: {type: object}}
@@ -393,17 +399,32 @@ components:
         overwrote: {type: array, items: {type: object, properties: {plugin: {type: string}, path: {type: string}, text: {type: string}}}}
     Explanation:
       type: object
-      required: [allowed, phases]
+      required: [operation, kind, position, by, allowed, phases]
       additionalProperties: false
       properties:
+        operation: {type: string, enum: [CREATE, UPDATE, DELETE]}
+        kind: {type: string}
+        namespace: {type: string}
+        name: {type: string}
+        position: {type: string, description: The object's file and line.}
+        by: {type: string, enum: [apiserver, usher], description: "Whose verdict it is: a real dry run's, or that of the plugins alone."}
         allowed: {type: boolean}
+        unchanged: {type: boolean, description: kubectl apply would send nothing.}
+        notes: {type: array, items: {type: string}, description: What was not checked or cannot be told. Show it next to the verdict.}
+        requestID: {type: integer, description: "In a cluster, the id of the dry run under /v1/requests."}
+        notCalled:
+          type: array
+          description: In a cluster, the plugins for this kind that are in no review.
+          items: {type: object, properties: {plugin: {type: string}, reason: {type: string}}}
+        otherPlugins: {type: integer, description: How many plugins are for other kinds or operations.}
         status: {$ref: "#/components/schemas/Status"}
         warnings: {$ref: "#/components/schemas/Strings"}
         phases: {type: array, items: {$ref: "#/components/schemas/Decision"}}
         diffs:
           type: array
+          description: Only without a cluster.
           items: {type: object, properties: {plugin: {type: string}, mode: {$ref: "#/components/schemas/Mode"}, changes: {type: array, items: {type: object}, description: A JSON patch.}}}
-        object: {type: object, description: What the mutators left.}
+        object: {type: object, description: The final object.}
     Status:
       type: object
       description: A Kubernetes Status.

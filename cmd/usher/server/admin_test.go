@@ -218,7 +218,7 @@ func TestOpenAPIAndExplain(t *testing.T) {
 	call("GET", "/v1/plugins", "", 200)
 
 	s.Drain()
-	e := call("POST", "/v1/explain?namespace=shop&as=dev", "{apiVersion: v1, kind: Pod, metadata: {name: web}}\n---\n{apiVersion: v1, kind: Node}", 200)
+	e := call("POST", "/v1/explain?namespace=shop&as=dev", "{apiVersion: v1, kind: Pod, metadata: {name: web}}\n---\n{apiVersion: v1, kind: Node, metadata: {name: a}}", 200)
 	if got := e.Get(`[allowed,items.#.allowed,items.0.diffs.#.changes.0.value,items.0.object.spec.dnsPolicy,items.0.status.message,items.0.phases.1.notCalled.0.plugin]`).Raw; got !=
 		`[false,[false,true],[{"k":"1"},"2"],"ClusterFirst","plugin \"c\": no","d"]` {
 		t.Errorf("%s from %s", got, e.body)
@@ -226,7 +226,7 @@ func TestOpenAPIAndExplain(t *testing.T) {
 	if sent := s.Calls("c")[0].Get("request.[dryRun,namespace,userInfo.username]").Raw; sent != `[true,"shop","dev"]` {
 		t.Errorf("the plugin was sent %s", sent)
 	}
-	call("POST", "/v1/explain", "{apiVersion: v1, kind: Pod, spec: {hostname: 7}}", 400, "body:1: not a valid v1 Pod")
+	call("POST", "/v1/explain", "{apiVersion: v1, kind: Pod, spec: {hostname: 7}}", 200, `"allowed":false`, "spec.hostname: must be a string")
 	call("GET", "/v1/decisions", "", 200, `"items":[]`) // an explanation holds values, and is not recorded
 
 	g.review("/mutate", "Pod", `{"metadata":{}}`)
@@ -248,7 +248,7 @@ func TestOpenAPIAndExplain(t *testing.T) {
 	}
 	call("GET", fmt.Sprint("/v1/decisions/", base+1), "", 200, `"overwrote":[{"plugin":"a","path":"/metadata/labels/k"}]`)
 	call("GET", fmt.Sprint("/v1/decisions/", base+9), "", 404)
-	call("GET", "/v1/overview", "", 200, `"outcomes":{"changed":1}`)
+	call("GET", "/v1/overview", "", 200, `"role":"entry","plugins":["a"]`)
 	call("DELETE", "/v1/plugins/a", "", 200)
 	if len(operations) != 8 {
 		t.Errorf("only these operations were tried: %v", operations)

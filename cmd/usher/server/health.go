@@ -15,7 +15,12 @@ func (s *Server) startHealth(context.Context) {}
 
 func (s *Server) observer() gateway.Observer { return s.telemetry }
 
-func (s *Server) clusterView() admin.ClusterView { return admin.ClusterView{} }
+func (s *Server) clusterView() admin.ClusterView {
+	if s.replica == nil {
+		return admin.ClusterView{}
+	}
+	return admin.ClusterView{Configurations: s.replica.caches.AllConfigurations}
+}
 
 // health says why a plugin cannot be reached, if that is known.
 func (s *Server) health(p *routing.Plugin) (problem *review.CallError, known bool) {

@@ -56,7 +56,7 @@ func ForPlugin(restMapper mapper.RESTMapper, spec *api.Spec) (MadeUp, error) {
 		if err != nil {
 			return nil, err
 		}
-		return dryRun(request, raw)
+		return dryRun(request, raw, nil)
 	}
 	plain, err := build()
 	if err != nil {

@@ -17,14 +17,15 @@ import (
 	"github.com/usher-gateway/usher/gateway/dispatch/defaults"
 	"github.com/usher-gateway/usher/gateway/dispatch/review"
 	"github.com/usher-gateway/usher/plugins/api"
-	"github.com/usher-gateway/usher/plugins/manifest"
 	"github.com/usher-gateway/usher/routing/mapper"
 )
 
 // Options say what is done with a manifest, and by whom.
 type Options struct {
-	// Operation is CREATE if empty. For UPDATE and DELETE the manifest is the old object too.
+	// Operation is CREATE if empty.
 	Operation admissionv1.Operation
+	// Old is the old object of an UPDATE or a DELETE. If it is nil, the manifest is the old object too.
+	Old []byte
 	// Namespace is for a manifest that names none; "default" if empty.
 	Namespace string
 	// Resource replaces the resource name that the RESTMapper has for the kind.
@@ -66,30 +67,22 @@ func FromManifest(restMapper mapper.RESTMapper, object []byte, options Options) 
 	} else if request.Resource.Group == "" && request.Resource.Resource == "namespaces" {
 		request.Namespace = request.Name
 	}
-	return dryRun(request, object)
+	return dryRun(request, object, options.Old)
 }
 
-// FromDocuments calls FromManifest for each document. An error names the file and line.
-func FromDocuments(restMapper mapper.RESTMapper, docs []manifest.Document, options Options) ([]*review.Request, error) {
-	if len(docs) == 0 {
-		return nil, errors.New("the manifest holds no object")
-	}
-	requests := make([]*review.Request, len(docs))
-	for i, doc := range docs {
-		request, err := FromManifest(restMapper, doc.JSON, options)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", doc.Position(""), err)
-		}
-		requests[i] = request
-	}
-	return requests, nil
-}
-
-// dryRun gives the object its defaults, as the apiserver does before admission.
-func dryRun(request admissionv1.AdmissionRequest, object []byte) (*review.Request, error) {
-	object, err := defaults.Assumed.Apply(schema.GroupVersionKind(request.Kind), object)
+// dryRun gives the objects their defaults, as the apiserver does before admission. old may be nil.
+func dryRun(request admissionv1.AdmissionRequest, object, old []byte) (*review.Request, error) {
+	gvk := schema.GroupVersionKind(request.Kind)
+	object, err := defaults.Assumed.Apply(gvk, object)
 	if err != nil {
-		return nil, fmt.Errorf("not a valid %s: %w", api.GroupVersionKind(request.Kind), err)
+		return nil, fmt.Errorf("not a valid %s: %w", api.GroupVersionKind(gvk), err)
 	}
-	return review.DryRun(request, object, object)
+	if old == nil {
+		return review.DryRun(request, object, object)
+	}
+	old, err = defaults.Assumed.Apply(gvk, old)
+	if err != nil {
+		return nil, fmt.Errorf("the old object is not a valid %s", api.GroupVersionKind(gvk))
+	}
+	return review.DryRun(request, object, old)
 }
