@@ -88,13 +88,13 @@ func (r *report) print(out io.Writer) {
 func (r *report) printAddons(out io.Writer) {
 	var speed, cost []string
 	for _, c := range r.addons {
-		pair := func(format string, of figure) string { return cells(c.native, c.usher, format, of) }
+		pair := func(of figure) string { return cells(c.native, c.usher, "%.1f", of) }
 		speed = append(speed, fmt.Sprintf("| %s | %s | %s | %s | %s |",
-			c.name, pair("%.1f", meanTime), pair("%.1f", p50), pair("%.1f", p99), pair("%.1f", throughput)))
+			c.name, pair(meanTime), pair(p50), pair(p99), pair(throughput)))
 		native, behind := c.native.mean(receivedCalls), c.usher.mean(receivedCalls)
 		cost = append(cost, fmt.Sprintf("| %s | %.1f → %.1f | %.1f%% | %.0f%% | %s | %.1f | %.0f |",
 			c.name, native, behind, 100*(behind/native-1), c.earlyShare,
-			pair("%.1f", apiserverCPU), c.usher.median(gatewayCPU), c.peak))
+			pair(apiserverCPU), c.usher.median(gatewayCPU), c.peak))
 	}
 	table(out, "Native → usher | mean, ms | ratio | p50, ms | ratio | p99, ms | ratio | requests/s | ratio", speed)
 	table(out, "Native → usher | calls for a Pod | extra calls | early calls | apiserver CPU, ms | ratio | "+
