@@ -21,7 +21,13 @@ type member struct{ key, value []byte }
 func (m member) name() string { return text(m.key) }
 
 // text is the string that a JSON value holds, or "". It may point into the value.
-func text(value []byte) string { return gjson.Parse(view(value)).Str }
+func text(value []byte) string {
+	last := len(value) - 1
+	if last > 0 && value[0] == '"' && value[last] == '"' && bytes.IndexByte(value, '\\') < 0 {
+		return view(value[1:last])
+	}
+	return gjson.Parse(view(value)).Str
+}
 
 // splitter reads a review once. In that one pass it checks the syntax and the depth, and finds the members of the
 // review and of its request or response. With a library those are four passes, and the largest cost of a request.
