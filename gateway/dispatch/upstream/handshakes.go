@@ -9,7 +9,7 @@ import (
 
 const (
 	// maxHandshakes is how many TLS connections to one plugin are made at a time.
-	maxHandshakes = 4
+	maxHandshakes = 2
 	// A dial waits for its turn for at most this part of the time that its call has left. It holds its turn for no
 	// longer either. So handshakes that are slow, or that hang, cannot take a call's time away from the plugin.
 	turnShare = 10
