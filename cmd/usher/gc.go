@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
 // A gateway's live heap is a few megabytes at rest and hundreds in a burst. Go's
@@ -16,18 +17,43 @@ const (
 	maxGCPercent = 200
 )
 
-// paceGC lets the heap grow by gcHeadroom between collections, within those bounds, unless GOGC is set.
+// Thousands of reviews a second would fill that headroom so often that collecting took a tenth of the CPU.
+// So a small heap may grow further, up to busyHeap, if that keeps collections gcInterval apart.
+const (
+	busyHeap   = 48 << 20
+	gcInterval = 250 * time.Millisecond
+)
+
+// paceGC sets how far the heap may grow after each collection, unless GOGC is set.
 func paceGC() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/heap/allocs:bytes"},
+	}
+	since := time.Now()
+	var allocatedBefore uint64
+	var rate float64
 	var afterCollection func(struct{})
 	afterCollection = func(struct{}) {
 		metrics.Read(samples)
-		live := float64(samples[0].Value.Uint64() + samples[1].Value.Uint64() + 1)
-		debug.SetGCPercent(int(min(max(100*gcHeadroom/live, minGCPercent), maxGCPercent)))
+		// The rate is that of at least a second, so that a moment's work does not count as load.
+		if elapsed := time.Since(since); elapsed >= time.Second {
+			allocated := samples[2].Value.Uint64()
+			rate = float64(allocated-allocatedBefore) / elapsed.Seconds()
+			since = time.Now()
+			allocatedBefore = allocated
+		}
+		debug.SetGCPercent(gcPercent(float64(samples[0].Value.Uint64()+samples[1].Value.Uint64()+1), rate))
 		runtime.AddCleanup(new(*int), afterCollection, struct{}{})
 	}
 	afterCollection(struct{}{})
+}
+
+// gcPercent is the GOGC for so many live bytes, in a process that allocates so many bytes a second.
+func gcPercent(live, rate float64) int {
+	usual := min(max(100*gcHeadroom/live, minGCPercent), maxGCPercent)
+	busy := 100 * min(rate*gcInterval.Seconds(), busyHeap-live) / live
+	return int(max(usual, busy))
 }
