@@ -97,9 +97,23 @@ func TestASteadyLoadWastesNoCalls(t *testing.T) {
 		plugins = append(plugins, r.Mutator(string(rune('a'+i)), handler, plugintest.Pure))
 	}
 	equal(t, r.set(plugins...).mutate(labelledPod).calls(), "a:allowed b:allowed c:changed d:allowed e:allowed f:allowed")
-	for range 5 {
-		equal(t, r.mutate(labelledPod).calls(), "a:allowed b:allowed(early) c:changed(early) d:allowed e:allowed(early) f:allowed(early)")
+	for i := range 5 {
+		calls := r.mutate(labelledPod, "request.name", fmt.Sprintf(`"web-%d"`, i)).calls()
+		equal(t, calls, "a:allowed b:allowed(early) c:changed(early) d:allowed e:allowed(early) f:allowed(early)")
 	}
+}
+
+func TestUshersOwnSecondRoundHasEarlyCallsToo(t *testing.T) {
+	r := newRig(t)
+	r.set(r.pure("a", plugintest.Allow(), ifNeeded), r.pure("b", plugintest.Allow(), ifNeeded), r.pure("c", labelOnce("c")))
+	for range 4 {
+		r.mutate(completePod)
+	}
+	var order []string
+	for _, c := range r.mutate(completePod).record.Calls {
+		order = append(order, c.Plugin+string(c.Invocation))
+	}
+	equal(t, order, []string{"a", "bearly", "cearly", "aearly", "bearly"})
 }
 
 // A hung Ignore plugin is skipped natively. Waiting out its early call and then

@@ -3,9 +3,7 @@ package gateway_test
 import (
 	"context"
 	"fmt"
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -175,29 +173,34 @@ func (w *world) checkSignatures(a answer, user string, arrived time.Time) {
 
 func (w *world) play() {
 	eager, serial := w.steps()
-	want := map[string]admitted{}
-	for _, user := range []string{"calm", "ann", "bob", "cy"} {
-		want[user] = admit(serial, labelledPod, "request.userInfo.username", `"`+user+`"`)
+	// The two objects look alike to the history, and get different patches.
+	type creation struct{ user, object string }
+	var creations []creation
+	want := map[creation]admitted{}
+	for _, user := range []string{`"calm"`, `"ann"`, `"bob"`} {
+		for _, object := range []string{labelledPod, strings.Replace(labelledPod, "app:1", "app:2", 1)} {
+			creations = append(creations, creation{user, object})
+			want[creation{user, object}] = admit(serial, object, "request.userInfo.username", user)
+		}
 	}
-	users := slices.Sorted(maps.Keys(want))
 	for range 4 {
 		w.homes[w.roll(len(w.homes))] = w.roll(2)
-		// One user teaches the replicas. Then all come at once, with the same object.
-		teacher := users[w.roll(len(users))]
-		send := func(user string) {
-			got := admit(eager, labelledPod, "request.userInfo.username", `"`+user+`"`)
-			if diff := cmp.Diff(want[user], got); diff != "" {
-				w.t.Errorf("seed %d, %s (-serial +early):\n%s", w.seed, user, diff)
+		// One request teaches the replicas. Then all come at once, most of them several times.
+		teacher := creations[w.roll(len(creations))]
+		send := func(c creation) {
+			got := admit(eager, c.object, "request.userInfo.username", c.user)
+			if diff := cmp.Diff(want[c], got); diff != "" {
+				w.t.Errorf("seed %d, %v (-serial +early):\n%s", w.seed, c, diff)
 			}
 		}
 		for range 17 {
 			send(teacher)
 		}
 		var all sync.WaitGroup
-		for range 12 {
+		for range 16 {
 			all.Go(func() {
 				time.Sleep(w.delay())
-				send(users[w.roll(len(users))])
+				send(creations[w.roll(len(creations))])
 			})
 		}
 		all.Wait()

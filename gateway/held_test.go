@@ -82,6 +82,43 @@ func TestEarlyCallsCrossEntriesAndRounds(t *testing.T) {
 	})
 }
 
+// sidecar adds a container with the image of the first one.
+func sidecar(name string) webhook.Admission {
+	return onObject(func(object gjson.Result) webhook.Response {
+		if object.Get(`spec.containers.#(name=="` + name + `")`).Exists() {
+			return webhook.Allow()
+		}
+		container := map[string]string{"name": name, "image": object.Get("spec.containers.0.image").Str}
+		return webhook.Patch(webhook.Op{Op: "add", Path: "/spec/containers/-", Value: container})
+	})
+}
+
+func TestAPatchThatKeepsComingIsAssumed(t *testing.T) {
+	withFakeTime(t, func(t *testing.T, r *rig) {
+		steps := r.apart(r.pure("a", slow(sidecar("a")), ifNeeded), r.pure("b", slow(sidecar("b"))), r.pure("c", slow(plugintest.Allow())))
+		want := admit(steps, completePod)
+		r.learn(steps, completePod)
+		began := time.Now()
+		equal(t, admit(steps, completePod), want)
+		equal(t, time.Since(began).Truncate(100*time.Millisecond), 100*time.Millisecond)
+		equal(t, r.story(), "a:changed | b:changed(early) | c:allowed(early) | a:allowed(early)")
+
+		// It is assumed for nobody else.
+		r.Drain()
+		r.Handle("a", plugintest.Deny("no"))
+		admit(steps, completePod, "request.userInfo.username", `"eve"`)
+		admit(steps, completePod, "request.namespace", `"bank"`)
+		r.settled()
+		equal(t, len(r.Calls("b"))+len(r.Calls("c")), 0)
+
+		// Another patch makes the calls useless, and changes nothing else.
+		r.Handle("a", slow(sidecar("a")))
+		other := strings.Replace(completePod, "app:1", "app:2", 1)
+		equal(t, admit(steps, other).Object, strings.ReplaceAll(want.Object, "app:1", "app:2"))
+		contains(t, r.story(), "a:changed a:discarded(early) b:discarded(early) c:discarded(early) | ")
+	})
+}
+
 func TestAnyKindIsSentEarlyButASecret(t *testing.T) {
 	for kind, want := range map[string]string{"Widget": "a:allowed | b:allowed(early)", "Secret": "a:allowed | b:allowed"} {
 		withFakeTime(t, func(t *testing.T, r *rig) {

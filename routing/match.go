@@ -73,6 +73,15 @@ func (a *Attributes) With(object []byte) *Attributes {
 // An error is a ConditionError, ErrVersion or ErrUnreadable. Any other error is
 // a failure to read the namespace, which is fatal under any failure policy.
 func (a *Attributes) Match(ctx context.Context, p *Plugin) (SkipReason, error) {
+	return a.match(ctx, p, true)
+}
+
+// MatchWithoutConditions is Match for a guess. It takes every condition to be true.
+func (a *Attributes) MatchWithoutConditions(ctx context.Context, p *Plugin) (SkipReason, error) {
+	return a.match(ctx, p, false)
+}
+
+func (a *Attributes) match(ctx context.Context, p *Plugin, withConditions bool) (SkipReason, error) {
 	if p.unreadable {
 		return "", ErrUnreadable
 	}
@@ -102,7 +111,7 @@ func (a *Attributes) Match(ctx context.Context, p *Plugin) (SkipReason, error) {
 	} else if !matches {
 		return SkipNamespace, nil
 	}
-	if !settled {
+	if !settled && withConditions {
 		// usher's CEL can fail where the apiserver's does not. For an edited member, the entry's conditions then hold.
 		if reason, err := a.matchConditions(ctx, p); reason != "" || err != nil && !a.route.edited[p] {
 			return reason, err

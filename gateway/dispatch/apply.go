@@ -86,7 +86,7 @@ func (r *request) applyOperations(ctx context.Context, c *call, operations patch
 		c.failFatally(review.Errorf(review.Inapplicable, "its patch does not apply: %v", err))
 		return
 	}
-	changes, next, err := r.diffAndDefault(object, patched, defaulted)
+	changes, next, err := r.diffAndDefault(object, patched, defaulted, c.assumed)
 	if err != nil {
 		callErr := review.Errorf(review.Inapplicable, "its patch leaves an object that is no valid %s", r.record.Kind)
 		c.failFatally(callErr.Quoting(err.Error()))
@@ -105,7 +105,9 @@ func (r *request) applyOperations(ctx context.Context, c *call, operations patch
 }
 
 // diffAndDefault returns what a patch has changed, and the patched object as the apiserver would pass it on.
-func (r *request) diffAndDefault(before, patched []byte, defaulted bool) (patch.Changes, []byte, error) {
+func (r *request) diffAndDefault(
+	before, patched []byte, defaulted bool, rehearsed *rehearsal,
+) (patch.Changes, []byte, error) {
 	if !bytes.HasPrefix(bytes.TrimSpace(patched), []byte("{")) {
 		return nil, nil, errors.New("it is not a JSON object")
 	}
@@ -114,9 +116,12 @@ func (r *request) diffAndDefault(before, patched []byte, defaulted bool) (patch.
 		return nil, nil, err
 	}
 	var next []byte
-	if defaulted && !slices.ContainsFunc(changes, beyondLabels) {
+	switch {
+	case defaulted && !slices.ContainsFunc(changes, beyondLabels):
 		next, err = defaults.For(r.route.KubeMinor).ApplyToLabels(r.admission.GVK(), patched)
-	} else {
+	case rehearsed.hasDefaulted(patched, r.route.KubeMinor, defaulted):
+		next = rehearsed.next
+	default:
 		next, err = defaults.For(r.route.KubeMinor).Apply(r.admission.GVK(), patched)
 	}
 	return changes, next, err

@@ -39,6 +39,9 @@ type call struct {
 	// fatal is true if err refuses the request under any failure policy.
 	fatal bool
 
+	// assumed is what a forecast has expected of the call, or nil if that was no change.
+	assumed *rehearsal
+
 	// The fields below are set when the patch has been applied.
 	changes patch.Changes
 	// depends are the pointers that the patch relies on. They are known only for an early call.

@@ -17,6 +17,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/usher-gateway/usher/gateway/dispatch/budget"
+	"github.com/usher-gateway/usher/gateway/dispatch/history"
 	"github.com/usher-gateway/usher/gateway/dispatch/review"
 	"github.com/usher-gateway/usher/gateway/dispatch/upstream"
 	"github.com/usher-gateway/usher/plugins/api"
@@ -64,7 +65,7 @@ type Dispatcher struct {
 	log  *slog.Logger
 
 	seed    maphash.Seed
-	history *history
+	history *history.History
 	held    *heldGuesses
 
 	required, spare, early *budget.Budget
@@ -78,7 +79,7 @@ type Dispatcher struct {
 // New returns a dispatcher that calls plugins through the pool. Close it before closing the pool.
 func New(pool Pool, log *slog.Logger) *Dispatcher {
 	lifetime, cancel := context.WithCancel(context.Background())
-	learnt := new(history)
+	learnt := history.New()
 	return &Dispatcher{
 		pool:     pool,
 		log:      log,

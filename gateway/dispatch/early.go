@@ -12,8 +12,8 @@ import (
 )
 
 // Most mutators change nothing on most requests. So a mutator without side effects can be called before the ones in
-// front of it have answered, whether it is in the same entry or in another. guess.go decides which calls are worth
-// making, history.go learns that, and held.go keeps a call until the review of its entry comes.
+// front of it have answered, whether it is in the same entry or in another. forecast.go guesses what each will be
+// sent, guess.go sees which guesses come true, and held.go keeps a call until the review of its entry comes.
 //
 // This file checks each answer at its mutator's turn. So a wrong guess only costs a call, and never changes a result.
 
@@ -35,11 +35,38 @@ type earlyCall struct {
 	cancel    context.CancelFunc
 }
 
-// startEarlyCall sends a mutator the chain's present object. It returns nil if there is no room for that.
-func (ch *chain) startEarlyCall(ctx context.Context, p *routing.Plugin) *earlyCall {
-	r := ch.request
-	c := newCall(p, ch.attributes.Object, decision.Early)
-	c.second = ch.inSecondRound
+// callAhead returns the answer of a mutator whose turn has come, with its patch applied. That is an early answer if
+// there is one that counts. Unless the last forecast still holds, it makes a new one while it waits.
+func (ch *chain) callAhead(ctx context.Context, p *routing.Plugin, invocation decision.Invocation) *call {
+	r, gs := ch.request, &ch.guesses
+	g := ch.settleTurn(p)
+	if g != nil && gs.surprised {
+		g.call.assumed = ch.forecastAt(ctx, p)
+	}
+	c := ch.takeEarlyCall(ctx, p, g)
+	if c == nil {
+		c = r.prepareCall(ctx, p, ch.attributes.Object, invocation)
+		r.start(ctx, c)
+		assumed := ch.forecastAt(ctx, p)
+		<-c.done
+		c.assumed = assumed
+		r.apply(ctx, c, c.object, ch.defaulted || ch.endsWith(p))
+	}
+
+	var given []byte
+	if len(c.changes) > 0 {
+		given = c.reply.Patch
+	}
+	gs.present.notePatch(p, given)
+	gs.surprised = !c.assumed.foresaw(given)
+	gs.last = p
+	c.assumed = nil
+	return c
+}
+
+// startEarlyCall returns nil if there is no room for the call.
+func (r *request) startEarlyCall(ctx context.Context, p *routing.Plugin, object []byte) *earlyCall {
+	c := newCall(p, object, decision.Early)
 	c.room, c.err = r.reserveOptional(ctx, c)
 	if c.err != nil {
 		return nil
@@ -55,6 +82,13 @@ func (ch *chain) startEarlyCall(ctx context.Context, p *routing.Plugin) *earlyCa
 	return &earlyCall{call: c, admission: r.admission, cancel: cancel}
 }
 
+// assume keeps a rehearsal with the call, if there is room for it.
+func (c *earlyCall) assume(assumed *rehearsal) {
+	if assumed != nil && c.room.TryGrow(int64(len(assumed.patched)+len(assumed.next))) {
+		c.assumed = assumed
+	}
+}
+
 // takeEarlyCall returns the call of a guess, with its patch applied, if a call made now would get the same answer.
 // Otherwise it returns nil.
 func (ch *chain) takeEarlyCall(ctx context.Context, p *routing.Plugin, g *guess) *call {
@@ -65,7 +99,7 @@ func (ch *chain) takeEarlyCall(ctx context.Context, p *routing.Plugin, g *guess)
 		ch.request.dispatcher.discard(g, reason)
 		return nil
 	}
-	ch.request.dispatcher.history.right(g.situation)
+	ch.request.dispatcher.history.Right(g.situation)
 	return g.call.call
 }
 
@@ -97,7 +131,7 @@ func (ch *chain) applyEarlyCall(ctx context.Context, p *routing.Plugin, c *early
 	case c.err != nil && c.ended().Before(r.record.Time):
 		return "it had failed before this review arrived" // The plugin may have recovered.
 	}
-	r.apply(ctx, c.call, current, ch.defaulted)
+	r.apply(ctx, c.call, current, ch.defaulted || ch.endsWith(p))
 	switch {
 	case changed && !patch.Same(c.object, current, c.depends...):
 		return "what its patch touches has changed since"

@@ -5,19 +5,21 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/usher-gateway/usher/gateway/dispatch/history"
 )
 
 const (
 	// holdFor is how long an answer stays good for another entry's review. A guess without a call waits as long.
 	holdFor = time.Second
-	// maxHeld bounds the guesses without a call, at about 150 bytes each. Those with a call have earlyBytes.
+	// maxHeld bounds the guesses without a call, at about 200 bytes each. Those with a call have earlyBytes.
 	maxHeld = 1 << 15
 )
 
 // heldGuesses are the guesses that wait for the reviews of other entries. Nothing in a review tells which API request
 // it belongs to, so a guess goes to the first review that has its key. It is safe for concurrent use.
 type heldGuesses struct {
-	history *history
+	history *history.History
 
 	mu sync.Mutex
 	// byKey has the oldest guesses first. There are several for a key if several mutators' turns made one, and
@@ -55,7 +57,8 @@ func (h *heldGuesses) collect(key uint64, wantCall bool) []*guess {
 		found = append(found, h.byKey[key][i])
 	}
 	for _, g := range h.byKey[key] {
-		if !g.called() && !slices.ContainsFunc(found, g.sameTurn) {
+		sameSteps := func(other *guess) bool { return other.situation.SameSteps(g.situation) }
+		if !g.called() && !slices.ContainsFunc(found, sameSteps) {
 			found = append(found, g)
 		}
 	}
@@ -73,7 +76,7 @@ func (h *heldGuesses) expire() {
 		h.uncalled[0] = nil
 		h.uncalled = h.uncalled[1:]
 		if h.remove(g) {
-			h.history.wrong(g.situation, false)
+			h.history.Wrong(g.situation, false)
 		}
 	}
 }

@@ -18,8 +18,6 @@ type chain struct {
 	attributes *routing.Attributes
 	// defaulted is true once a patch has been applied, because the defaults are applied with it.
 	defaulted bool
-	// matches caches the match of each candidate against the attributes. Nil means that it is not known yet.
-	matches []*match
 
 	merger merger
 	// kept is the room that the request holds for the chain's present object.
@@ -30,7 +28,6 @@ type chain struct {
 	// upToDate are the IfNeeded mutators that have been called since the last change. The next change moves them
 	// to reinvoke, the list for the second round.
 	upToDate, reinvoke []*routing.Plugin
-	inSecondRound      bool
 
 	guesses   guesses
 	graceUsed time.Duration
@@ -42,7 +39,6 @@ func (r *request) mutate(ctx context.Context) (object, merged []byte, err error)
 	ch := &chain{
 		request:    r,
 		attributes: r.route.Attributes(&r.admission.AdmissionRequest),
-		matches:    make([]*match, len(r.candidates)),
 		merger:     merger{received: r.admission.Object.Raw},
 		graceUsed:  time.Since(r.record.Time),
 	}
@@ -59,24 +55,28 @@ func (r *request) mutate(ctx context.Context) (object, merged []byte, err error)
 
 func (ch *chain) run(ctx context.Context) {
 	r := ch.request
-	goesOn := false
-	defer func() { ch.settleRest(goesOn) }() // Even a panic must leave no early call behind.
-	for i, p := range r.candidates {
+	ch.guesses = guesses{lineUp: r.lineUp(), present: &outlook{request: r, own: ch.attributes}}
+	othersFollow := false
+	defer func() { ch.settleRest(othersFollow) }() // Even a panic must leave no early call behind.
+	for _, p := range r.candidates {
 		if r.verdict.Refused() {
 			r.recordSkip(p, skipNotReached)
 			continue
 		}
-		ch.invoke(ctx, i, decision.Ordinary)
+		ch.invoke(ctx, p, decision.Ordinary)
 	}
 	// For an entry, the apiserver runs the second round.
 	if !r.route.Entry {
 		ch.secondRound(ctx)
 		return
 	}
-	if !r.verdict.Refused() && len(ch.changedBy) > 0 && r.guessing() {
-		ch.guessAfterChange(ctx)
+	if r.verdict.Refused() {
+		return
 	}
-	goesOn = !r.verdict.Refused()
+	if ch.guesses.surprised {
+		ch.forecastAfter(ctx, ch.guesses.last)
+	}
+	othersFollow = true
 }
 
 // end keeps the mutators' changes for an explanation. Otherwise it lets go of them, because shadow calls can keep
@@ -94,22 +94,21 @@ func (ch *chain) end() {
 }
 
 func (ch *chain) secondRound(ctx context.Context) {
-	ch.inSecondRound = true
-	for i, p := range ch.request.candidates {
+	ch.guesses.second = true
+	for _, p := range ch.request.candidates {
 		if ch.request.verdict.Refused() {
 			return
 		}
 		if slices.Contains(ch.reinvoke, p) {
-			ch.invoke(ctx, i, decision.Second)
+			ch.invoke(ctx, p, decision.Second)
 		}
 	}
 }
 
-// invoke matches the candidate with index i, and calls it as its mode says.
-func (ch *chain) invoke(ctx context.Context, i int, invocation decision.Invocation) {
+// invoke matches a candidate against the present object, and calls it as its mode says.
+func (ch *chain) invoke(ctx context.Context, p *routing.Plugin, invocation decision.Invocation) {
 	r := ch.request
-	p := r.candidates[i]
-	if m := ch.match(ctx, i); !m.ok() {
+	if m := matchPlugin(ctx, ch.attributes, p); !m.ok() {
 		r.passOver(ctx, p, m)
 		return
 	}
@@ -119,21 +118,17 @@ func (ch *chain) invoke(ctx context.Context, i int, invocation decision.Invocati
 	case api.Warn:
 		r.warn(ctx, p, ch.attributes.Object, invocation)
 	default:
-		ch.enforce(ctx, i, invocation)
+		ch.enforce(ctx, p, invocation)
 	}
 }
 
 // enforce gets the answer of a mutator in Enforce mode, and applies it to the chain's object.
-func (ch *chain) enforce(ctx context.Context, i int, invocation decision.Invocation) {
+func (ch *chain) enforce(ctx context.Context, p *routing.Plugin, invocation decision.Invocation) {
 	r := ch.request
-	p := r.candidates[i]
 	var c *call
-	if r.guessing() {
-		answered := ch.settleTurn(p)
-		ch.guessAtTurn(ctx, i)
-		c = ch.takeEarlyCall(ctx, p, answered)
-	}
-	if c == nil {
+	if len(ch.guesses.lineUp) > 0 {
+		c = ch.callAhead(ctx, p, invocation)
+	} else {
 		c = r.prepareCall(ctx, p, ch.attributes.Object, invocation)
 		r.run(ctx, c)
 		r.apply(ctx, c, c.object, ch.defaulted || ch.endsWith(p))
@@ -160,14 +155,6 @@ func (ch *chain) endsWith(p *routing.Plugin) bool {
 	return last && len(ch.upToDate) == 0 && len(ch.reinvoke) == 0 && !ch.request.explaining()
 }
 
-// match matches the candidate with index i against the chain's present object.
-func (ch *chain) match(ctx context.Context, i int) match {
-	if ch.matches[i] == nil {
-		ch.matches[i] = new(matchPlugin(ctx, ch.attributes, ch.request.candidates[i]))
-	}
-	return *ch.matches[i]
-}
-
 // advance makes a call's output the chain's object.
 func (ch *chain) advance(c *call) {
 	if len(c.changes) > 0 {
@@ -183,6 +170,5 @@ func (ch *chain) advance(c *call) {
 	ch.kept = c.kept
 	ch.attributes = ch.attributes.With(c.next)
 	ch.defaulted = true
-	clear(ch.matches)
-	ch.guesses.present = outlook{}
+	ch.guesses.present = &outlook{request: ch.request, own: ch.attributes, defaulted: true}
 }

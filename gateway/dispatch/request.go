@@ -29,7 +29,8 @@ type request struct {
 	// admission is nil for a conversion.
 	admission *review.Request
 	// candidates are the plugins on the route that can match the admission request.
-	candidates []*routing.Plugin
+	candidates  []*routing.Plugin
+	knownDigest uint64
 
 	verdict verdict.Verdict
 	record  *decision.Record
