@@ -139,7 +139,7 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) (err error) {
 		Routes: s.registry, Dispatcher: s.dispatcher, Observer: s.telemetry, Decisions: decisions,
 		Identify: s.identify, Log: s.log,
 	})
-	s.WebhookURL, err = s.listen(s.config.Listen, s.protect(webhook), s.tls.webhook())
+	s.WebhookURL, err = s.listen(s.config.Listen, s.protect(gather(webhook, s.betterAtLeader)), s.tls.webhook())
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
