@@ -13,6 +13,7 @@ import (
 	"github.com/usher-gateway/usher/deploy/rig"
 	"github.com/usher-gateway/usher/gateway/controller/adoption"
 	"github.com/usher-gateway/usher/plugins/api"
+	"github.com/usher-gateway/usher/routing"
 	"github.com/usher-gateway/usher/routing/entries"
 )
 
@@ -37,7 +38,8 @@ func (in *installation) checkTwinPolicy() {
 		mayDelete := func() error { return in.deleteConfiguration(typ, twinName, metav1.DryRunAll) }
 		putPair := func() {
 			in.put(webhookConfiguration(typ, name, parked))
-			twin := entries.Twin(in.pair(typ, name).Original, nil, rig.Namespace, 0, idle.ClientConfig, entries.Seal{})
+			plan := entries.Plan{Table: routing.NewTable(routing.Environment{}, nil)}
+			twin := plan.Twin(in.pair(typ, name).Original, nil, idle.ClientConfig, entries.Seal{})
 			twin.Webhooks = []entries.Webhook{idle}
 			in.put(twin)
 			eventually(t, func() error { return failsWith(mayDelete(), "usher release "+name) })

@@ -45,9 +45,8 @@ func IsUshers(c *Configuration) bool {
 
 // Twin gives the twin of an original, with an entry for each of these adopted webhooks.
 // It has none of the original's labels and annotations, because CA injectors select on those.
-func Twin(
-	original *Configuration, plugins []*routing.Plugin,
-	namespace string, kubeMinor int, gateway regv1.WebhookClientConfig, seal Seal,
+func (p *Plan) Twin(
+	original *Configuration, plugins []*routing.Plugin, gateway regv1.WebhookClientConfig, seal Seal,
 ) *Configuration {
 	twin := NewConfiguration(TypeOf(original), original.Name+TwinSuffix)
 	twin.OwnerReferences = []metav1.OwnerReference{{
@@ -58,9 +57,9 @@ func Twin(
 		TwinAnnotation: original.Name, GatewayAnnotation: BaseURL(gateway),
 		cloudOptOut: original.Annotations[cloudOptOut],
 	}
-	for _, p := range plugins {
-		e := TwinEntry(p, namespace)
-		e.kubeMinor = kubeMinor
+	for _, plugin := range plugins {
+		e := TwinEntry(plugin, p.Table.Environment.Namespace)
+		e.kubeMinor = p.KubeMinor
 		twin.Webhooks = append(twin.Webhooks, e.webhook(at(gateway, seal.Sign(e.path()))))
 	}
 	return twin

@@ -77,7 +77,7 @@ func (r *Reconciler) decide(ctx context.Context, pair entries.Pair, adoption *ap
 	default:
 		address := r.config.Address
 		address.CABundle = outcome.Bundle
-		want := entries.Twin(pair.Original, ready, r.config.Namespace, outcome.Plan.KubeMinor, address, outcome.Seal)
+		want := outcome.Plan.Twin(pair.Original, ready, address, outcome.Seal)
 		configuration.StampDigest(want)
 		d.parks = r.parksFor(want)
 		d.step = r.adopt(m, pair, want)

@@ -64,7 +64,8 @@ func newWorld(t *testing.T) *world {
 		t: t, stored: controllertest.Lister[entries.Configuration]{}, adoptions: controllertest.Lister[api.Adoption]{},
 		before: func() error { return nil }, afterPatch: func() {},
 	}
-	w.outcome.Store(&configuration.Outcome{Plan: &entries.Plan{}, Bundle: []byte("CA"), AllReplicas: true})
+	plan := &entries.Plan{Table: routing.NewTable(routing.Environment{Namespace: "usher-system"}, nil)}
+	w.outcome.Store(&configuration.Outcome{Plan: plan, Bundle: []byte("CA"), AllReplicas: true})
 	w.install()
 	w.adoptions[mesh] = &api.Adoption{ObjectMeta: metav1.ObjectMeta{Name: mesh, UID: "adoption"}}
 	return w
