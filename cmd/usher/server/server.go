@@ -155,7 +155,7 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) error {
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	s.WebhookURL = s.serveOn(webhookPort, s.withTunnel(s.protect(webhook), api), s.tls.webhook())
+	s.WebhookURL = s.serveOn(webhookPort, s.withTunnel(s.protect(gather(webhook, s.betterAtLeader)), api), s.tls.webhook())
 	return nil
 }
 
