@@ -31,6 +31,7 @@ import (
 
 func demoCommand() *cobra.Command {
 	var console bool
+	var options consoleOptions
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Run a gateway and the example plugins, and send them reviews",
@@ -53,10 +54,11 @@ func demoCommand() *cobra.Command {
 			if err := d.tour(); err != nil || !console {
 				return err
 			}
-			return d.keepUp()
+			return d.keepUp(options)
 		},
 	}
-	cmd.Flags().BoolVar(&console, "console", false, "then stay up with live traffic, and print the console's address")
+	cmd.Flags().BoolVar(&console, "console", false, "then stay up with live traffic, and open the console")
+	cmd.Flags().BoolVar(&options.noBrowser, "no-browser", false, "with --console, only print its address")
 	return cmd
 }
 

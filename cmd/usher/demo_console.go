@@ -1,17 +1,16 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/tidwall/sjson"
+	"golang.org/x/sync/errgroup"
 	authenticationv1 "k8s.io/api/authentication/v1"
 
-	"github.com/usher-gateway/usher/cmd/usher/server"
 	"github.com/usher-gateway/usher/gateway/admin/sample"
 )
 
@@ -20,27 +19,29 @@ const (
 	demoDuration = time.Hour
 )
 
-// keepUp sends varied reviews until it is interrupted, or an hour has passed.
-func (d *demo) keepUp() error {
-	token, err := os.ReadFile(filepath.Join(d.dir, server.TokenFile))
-	if err != nil {
-		return err
-	}
-	d.cmd.Printf("\nThe console is at %s/#token=%s\n", d.gateway.AdminURL, token)
-	d.cmd.Println("Its certificate is from a CA made for this demo, so the browser will ask once. " +
-		"Ctrl-C ends the demo.")
-	for end := time.Now().Add(demoDuration); time.Now().Before(end); {
-		err := d.traffic()
-		select {
-		case <-d.cmd.Context().Done():
-			return nil
-		case <-time.After(demoPace):
+// keepUp serves the console and sends varied reviews, until it is interrupted or an hour has passed.
+func (d *demo) keepUp(options consoleOptions) error {
+	ctx, cancel := context.WithTimeout(d.cmd.Context(), demoDuration)
+	defer cancel()
+	d.cmd.Println()
+	running, ctx := errgroup.WithContext(ctx)
+	running.Go(func() error {
+		return runConsole(ctx, d.cmd, &target{server: d.gateway.AdminURL, dataDir: d.dir}, options)
+	})
+	running.Go(func() error {
+		for {
+			err := d.traffic()
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(demoPace):
+			}
+			if err != nil {
+				return err
+			}
 		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	})
+	return running.Wait()
 }
 
 // traffic is one client's request, as the apiserver would pass it on.

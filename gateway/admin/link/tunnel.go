@@ -74,6 +74,9 @@ func (t Tunnel) explain(err error) error {
 // Tunnelled is the transport of a link that dials a Tunnel.
 type Tunnelled struct{ Transport http.RoundTripper }
 
+// WrappedRoundTripper lets apimachinery's CloseIdleConnectionsFor find the connections.
+func (t Tunnelled) WrappedRoundTripper() http.RoundTripper { return t.Transport }
+
 // RoundTrip explains a 401. The apiserver has let the tunnel through, so the user is not simply signed out.
 func (t Tunnelled) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, err := t.Transport.RoundTrip(r)
