@@ -22,6 +22,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/lru"
 
 	"github.com/usher-gateway/usher/gateway/dispatch/review"
@@ -110,7 +111,8 @@ type Config struct {
 
 type server struct {
 	config   Config
-	limiters *lru.Cache // by client address, or by user
+	limiters *lru.Cache      // by client address, or by user
+	peers    *cache.Expiring // their users, by a digest of their credentials
 	parsing  chan struct{}
 }
 
@@ -119,6 +121,7 @@ type request struct {
 	http   *http.Request
 	caller Caller
 	user   authenticationv1.UserInfo
+	isPeer bool        // It is known to be another replica.
 	header http.Header // of the response
 }
 
@@ -130,7 +133,9 @@ type routes map[string]map[string]endpoint
 
 // New returns the handler of the admin port.
 func New(config Config) http.Handler {
-	s := &server{config: config, limiters: lru.New(1024), parsing: make(chan struct{}, maxParsing)}
+	s := &server{
+		config: config, limiters: lru.New(1024), peers: cache.NewExpiring(), parsing: make(chan struct{}, maxParsing),
+	}
 	router := mux.NewRouter().SkipClean(true)
 	for _, part := range []routes{s.pluginRoutes(), s.decisionRoutes(), s.overviewRoutes(), s.explainRoutes()} {
 		for path, methods := range part {

@@ -1,12 +1,14 @@
 package admin
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net"
 	"net/http"
 	"strings"
 
 	"golang.org/x/time/rate"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/usher-gateway/usher/gateway/tunnel"
@@ -26,18 +28,24 @@ func (s *server) authenticate(r *http.Request, header http.Header) (*request, er
 	if err != nil {
 		return nil, err
 	}
-	user, err := caller.User(r.Context())
+	authenticated := &request{http: r, caller: caller, header: header}
+	if strings.HasPrefix(r.URL.Path, peerPaths) {
+		authenticated.user, err = s.peer(authenticated)
+		authenticated.isPeer = err == nil
+	} else {
+		authenticated.user, err = caller.User(r.Context())
+	}
 	if err != nil {
 		return nil, err
 	}
 	if slot != nil {
-		slot.Claim(user.Username)
-		if err := s.limit("user", user.Username); err != nil {
+		slot.Claim(authenticated.user.Username)
+		if err := s.limit("user", authenticated.user.Username); err != nil {
 			return nil, err
 		}
 	}
 	header.Set(replicaHeader, s.config.Replica().Name)
-	return &request{http: r, caller: caller, user: user, header: header}, nil
+	return authenticated, nil
 }
 
 // caller prefers a token to a client certificate, since only a token lets usher write.
@@ -51,6 +59,29 @@ func (s *server) caller(r *http.Request) (Caller, error) {
 		return s.config.Backend.Certified(r)
 	}
 	return nil, apierrors.NewUnauthorized("send a token in the header Authorization: Bearer TOKEN")
+}
+
+// peer gives the user of a caller that has the right of a replica. Replicas ask each other every few seconds,
+// so it remembers their credentials for a while, which spares the apiserver two calls each time.
+func (s *server) peer(r *request) (authenticationv1.UserInfo, error) {
+	credentials := []byte(r.http.Header.Get("Authorization") + "\n")
+	if r.http.TLS != nil && len(r.http.TLS.PeerCertificates) > 0 {
+		credentials = append(credentials, r.http.TLS.PeerCertificates[0].Raw...)
+	}
+	key := sha256.Sum256(credentials)
+	known, _ := s.peers.Get(key)
+	if user, ok := known.(authenticationv1.UserInfo); ok {
+		return user, nil
+	}
+	user, err := r.caller.User(r.http.Context())
+	if err != nil {
+		return user, err
+	}
+	if err := r.mayAsPeer(); err != nil {
+		return user, err
+	}
+	s.peers.Set(key, user, rememberPeers)
+	return user, nil
 }
 
 // limit counts a request of one address or user.

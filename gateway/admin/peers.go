@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -16,6 +17,9 @@ import (
 const (
 	// MaxPeerBytes bounds one replica's answer to another.
 	MaxPeerBytes = 64 << 20
+	peerPaths    = "/v1/replica/"
+	// rememberPeers is how long a replica's credentials stay good after the apiserver has accepted them.
+	rememberPeers = time.Minute
 	// replicaHeader names the replica in every answer to an authenticated caller.
 	replicaHeader = "Usher-Replica"
 )
@@ -41,7 +45,12 @@ type Alone struct{}
 func (Alone) Get(context.Context, string) []PeerAnswer { return nil }
 
 // mayAsPeer checks that the caller is another replica.
-func (r *request) mayAsPeer() error { return r.may("get", "replica", "") }
+func (r *request) mayAsPeer() error {
+	if r.isPeer {
+		return nil
+	}
+	return r.may("get", "replica", "")
+}
 
 // Replicas are the Peers in a cluster.
 type Replicas struct {
