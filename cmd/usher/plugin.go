@@ -37,7 +37,7 @@ func (t *target) registrar(cmd *cobra.Command) (registrar, error) {
 	if errors.Is(err, errNoCluster) {
 		err = errNoTarget
 	}
-	return clusterRegistrar{cluster, cmd}, err
+	return clusterRegistrar{cluster, t, cmd}, err
 }
 
 func pluginCommand() *cobra.Command {

@@ -6,9 +6,11 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/usher-gateway/usher/gateway/admin/check"
@@ -20,9 +22,13 @@ import (
 	"github.com/usher-gateway/usher/routing/adopt"
 )
 
+// healthWithin keeps a dead gateway from holding up a list.
+const healthWithin = 2 * time.Second
+
 // clusterRegistrar writes the custom resources itself, and runs the check from here.
 type clusterRegistrar struct {
 	client *cluster.Client
+	target *target
 	cmd    *cobra.Command
 }
 
@@ -63,6 +69,7 @@ func (c clusterRegistrar) Register(
 
 func (c clusterRegistrar) Get(ctx context.Context, name string) (*api.AdmissionPlugin, error) {
 	if adopted := c.adopted(ctx, name); adopted != nil {
+		c.addHealth(ctx, *adopted)
 		return adopted.Object, nil
 	}
 	return c.client.Get(ctx, name)
@@ -73,7 +80,9 @@ func (c clusterRegistrar) List(ctx context.Context) ([]*api.AdmissionPlugin, err
 	if err != nil {
 		return nil, err
 	}
-	for _, adopted := range c.allAdopted(ctx) {
+	allAdopted := c.allAdopted(ctx)
+	c.addHealth(ctx, allAdopted...)
+	for _, adopted := range allAdopted {
 		all = slices.DeleteFunc(all, func(p *api.AdmissionPlugin) bool { return p.Name == adopted.Object.Name })
 		all = append(all, adopted.Object)
 	}
@@ -99,6 +108,29 @@ func (c clusterRegistrar) allAdopted(ctx context.Context) []handover.Plugin {
 		warn(c.cmd, "adopted webhooks are left out: "+err.Error())
 	}
 	return all
+}
+
+// addHealth asks the gateway, since only that knows the health of adopted webhooks. Without an answer it stays unknown.
+func (c clusterRegistrar) addHealth(ctx context.Context, adopted ...handover.Plugin) {
+	if len(adopted) == 0 {
+		return
+	}
+	gateway, err := c.target.gateway()
+	if err != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, healthWithin)
+	defer cancel()
+	live, _ := gateway.client().List(ctx)
+	health := map[string]*metav1.Condition{}
+	for _, p := range live {
+		health[p.Name] = meta.FindStatusCondition(p.Status.Conditions, api.Healthy)
+	}
+	for _, p := range adopted {
+		if condition := health[p.Object.Name]; condition != nil {
+			meta.SetStatusCondition(&p.Object.Status.Conditions, *condition)
+		}
+	}
 }
 
 // adopted gives the adopted webhook with a plugin's name, or nil. It has precedence over a custom resource.

@@ -26,30 +26,27 @@ const (
 var errUnknown = errors.New("unknown")
 
 func statusCommand() *cobra.Command {
-	var flags clusterFlags
+	t := new(target)
 	var output format
-	var namespace string
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Say whether the apiserver reaches usher, what is wrong, and what to do",
 		Long: `Say whether the apiserver reaches usher, what is wrong, and what to do.
 
-It asks only the apiserver, so it works while usher is dead. It exits with 0 if all
-is well, with 1 if there is a problem, and with 3 if it found none but could not
-check everything. An eject counts as a problem.`,
+It needs only the apiserver, so it works while usher is dead. If a gateway answers,
+through the apiserver or at --server, it adds the plugins whose calls fail and the
+replicas that are silent. With --data-dir it asks only that gateway.
+
+It exits with 0 if all is well, with 1 if there is a problem, and with 3 if it found
+none but could not check everything. An eject counts as a problem.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			client, err := flags.connect()
-			if err != nil {
-				return err
-			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), statusTimeout)
 			defer cancel()
-			seen, err := diagnosis.Observe(ctx, client, namespace, server.DefaultNamespace)
+			report, err := diagnose(ctx, t, cmd.Flags().Changed("usher-namespace"))
 			if err != nil {
 				return err
 			}
-			report := diagnosis.Judge(seen)
 			out := cmd.OutOrStdout()
 			if err := output.print(out, report, func() { printStatus(out, report) }); err != nil {
 				return err
@@ -57,10 +54,51 @@ check everything. An eject counts as a problem.`,
 			return map[diagnosis.State]error{diagnosis.Problem: errNo, diagnosis.Unknown: errUnknown}[report.State]
 		},
 	}
-	flags.flags(cmd)
+	t.flags(cmd)
 	output.flag(cmd)
-	cmd.Flags().StringVar(&namespace, "usher-namespace", "", namespaceUsage)
+	cmd.Flag("usher-namespace").Usage = namespaceUsage
+	cmd.Flag("usher-namespace").DefValue = ""
 	return cmd
+}
+
+// diagnose looks at the cluster and its gateway, or at a gateway alone if there is no cluster to look at.
+func diagnose(ctx context.Context, t *target, namespaceGiven bool) (*diagnosis.Report, error) {
+	dataDirGiven := t.dataDir != ""
+	named := t.namesGateway()
+	client, err := t.cluster.connect()
+	if dataDirGiven || named && errors.Is(err, errNoCluster) {
+		gateway := askGateway(ctx, t)
+		if gateway.OverviewErr != nil {
+			return nil, gateway.OverviewErr
+		}
+		return diagnosis.JudgeGateway(gateway), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	namespace := ""
+	if namespaceGiven {
+		namespace = t.home
+	}
+	seen, err := diagnosis.Observe(ctx, client, namespace, server.DefaultNamespace, func(home string) *diagnosis.Gateway {
+		if t.dataDir != "" {
+			return nil // $USHER_DATA_DIR names a gateway that is not this cluster's.
+		}
+		t.home = home
+		return askGateway(ctx, t)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return diagnosis.Judge(seen), nil
+}
+
+func askGateway(ctx context.Context, t *target) *diagnosis.Gateway {
+	gateway, err := t.gateway()
+	if err != nil {
+		return &diagnosis.Gateway{OverviewErr: err}
+	}
+	return diagnosis.AskGateway(ctx, gateway.client())
 }
 
 func printStatus(out io.Writer, report *diagnosis.Report) {

@@ -227,11 +227,20 @@ func (c *ControlPlane) KubeconfigFor(token string) (string, error) {
 
 // KubeconfigAt is KubeconfigFor with another HOST:PORT, such as that of a proxy to the apiserver.
 func (c *ControlPlane) KubeconfigAt(address, token string) (string, error) {
+	return c.kubeconfig(address, &clientcmdapi.AuthInfo{Token: token})
+}
+
+// KubeconfigAs is KubeconfigFor with any credentials.
+func (c *ControlPlane) KubeconfigAs(user *clientcmdapi.AuthInfo) (string, error) {
+	return c.kubeconfig(strings.TrimPrefix(c.Config.Host, "https://"), user)
+}
+
+func (c *ControlPlane) kubeconfig(address string, user *clientcmdapi.AuthInfo) (string, error) {
 	path := filepath.Join(c.Dir, fmt.Sprintf("kubeconfig-%.8s", rand.Text()))
 	cluster := &clientcmdapi.Cluster{Server: "https://" + address, CertificateAuthorityData: c.CA.Cert}
 	return path, clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"rig": cluster},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"rig": {Token: token}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"rig": user},
 		Contexts:       map[string]*clientcmdapi.Context{"rig": {Cluster: "rig", AuthInfo: "rig"}},
 		CurrentContext: "rig",
 	}, path)

@@ -1,5 +1,6 @@
 // Package diagnosis says how usher is doing in a cluster, and what to do
-// about each problem. It asks only the apiserver, so it works while usher is dead.
+// about each problem. It needs only the apiserver, so it works while usher is dead.
+// A gateway that answers adds what only it knows.
 package diagnosis
 
 import (
@@ -28,6 +29,7 @@ const (
 	topicProbe        = "probe"
 	topicEject        = "eject"
 	topicReplicas     = "replicas"
+	topicGateway      = "gateway"
 	topicWatchdog     = "watchdog"
 	topicCertificates = "certificates"
 	topicPlugins      = "plugins"
@@ -52,10 +54,15 @@ type Report struct {
 
 // Judge makes the report for what was seen.
 func Judge(seen *Observation) *Report {
-	report := &Report{State: OK, Namespace: seen.Namespace, Findings: slices.Concat(
-		seen.probe(), seen.eject(), seen.replicas(), seen.watchdog(), seen.certificates(), seen.plugins(),
-		seen.adoptions(),
-	)}
+	if seen.InstallationErr != nil {
+		return newReport(seen.Namespace, seen.restricted())
+	}
+	return newReport(seen.Namespace, seen.probe(), seen.eject(), seen.replicas(), seen.gateway(), seen.watchdog(),
+		seen.certificates(), seen.plugins(), seen.adoptions())
+}
+
+func newReport(namespace string, findings ...[]Finding) *Report {
+	report := &Report{State: OK, Namespace: namespace, Findings: slices.Concat(findings...)}
 	for _, state := range []State{Unknown, Problem} {
 		if slices.ContainsFunc(report.Findings, func(f Finding) bool { return f.State == state }) {
 			report.State = state

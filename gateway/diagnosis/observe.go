@@ -10,6 +10,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/usher-gateway/usher/gateway/cluster"
@@ -20,10 +21,12 @@ import (
 
 // Observation is what the apiserver says about usher. Each part has an error if it could not be read.
 type Observation struct {
-	Time         time.Time
-	Namespace    string
-	Installation *cluster.Installation
-	Probe        cluster.Probe
+	Time      time.Time
+	Namespace string
+	// Installation is empty if the user may not list webhook configurations. InstallationErr then says so.
+	Installation    *cluster.Installation
+	InstallationErr error
+	Probe           cluster.Probe
 
 	Lease    *coordinationv1.Lease
 	LeaseErr error
@@ -38,17 +41,27 @@ type Observation struct {
 	// ConvertingCRDs are those that convert through usher, as far as they can be read.
 	ConvertingCRDs []string
 	Adoptions      Adoptions
+	// Gateway is nil if none was asked.
+	Gateway *Gateway
 }
 
 // Observe reads the cluster and sends one probe. If neither the caller nor
 // the configurations name usher's namespace, it takes the usual one.
-func Observe(ctx context.Context, client *cluster.Client, namespace, usual string) (*Observation, error) {
+// Meanwhile it calls ask for the word of the gateway in that namespace.
+func Observe(
+	ctx context.Context, client *cluster.Client, namespace, usual string, ask func(namespace string) *Gateway,
+) (*Observation, error) {
 	installation, err := client.Installation(ctx)
-	if err != nil {
+	if apierrors.IsForbidden(err) {
+		installation = new(cluster.Installation)
+	} else if err != nil {
 		return nil, err
 	}
-	o := &Observation{Installation: installation, Namespace: cmp.Or(namespace, installation.Namespace(), usual)}
+	o := &Observation{
+		Installation: installation, InstallationErr: err, Namespace: cmp.Or(namespace, installation.Namespace(), usual),
+	}
 	var reading sync.WaitGroup
+	reading.Go(func() { o.Gateway = ask(o.Namespace) })
 	reading.Go(func() { o.Probe = client.Probe(ctx, o.Namespace) })
 	reading.Go(func() { o.Plugins, o.PluginsErr = client.List(ctx) })
 	reading.Go(func() { o.Adoptions = readAdoptions(ctx, client) })

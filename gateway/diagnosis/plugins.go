@@ -16,6 +16,8 @@ import (
 	"github.com/usher-gateway/usher/routing/entries"
 )
 
+const mendPlugin = "mend the plugin; mode: Warn lets requests through meanwhile"
+
 // registration is how the apiserver calls a plugin.
 type registration int
 
@@ -36,12 +38,15 @@ func (o *Observation) plugins() []Finding {
 	registered := o.registrations()
 	counts := map[registration]int{}
 	var findings []Finding
+	troubled := map[string]bool{}
 	for _, p := range o.Plugins {
 		counts[registered[p.Name]]++
 		if text, advice := o.trouble(p, registered[p.Name]); text != "" {
 			findings = append(findings, Finding{topicPlugins, Problem, p.Name + " " + text, advice})
+			troubled[p.Name] = true
 		}
 	}
+	findings = append(findings, o.Gateway.failingPlugins(troubled)...)
 	summary := Finding{Topic: topicPlugins, State: OK}
 	summary.Text = fmt.Sprintf("%d in all, %d behind usher's entries", len(o.Plugins), counts[throughUsher])
 	if counts[directly] > 0 {
@@ -120,8 +125,7 @@ func (o *Observation) trouble(p *api.AdmissionPlugin, registered registration) (
 	case !current && !ejected && !leads:
 		return "has a change that no leader has seen", "bring a replica back"
 	case leads && healthy != nil && healthy.Status == metav1.ConditionFalse:
-		return "cannot be called by usher: " + healthy.Message,
-			"mend the plugin; mode: Warn lets requests through meanwhile"
+		return "fails: " + healthy.Message, mendPlugin
 	case hasCA && end.Sub(o.Time) < expiresSoon:
 		return "has a CA that ends " + o.when(end), "renew its certificate, and put the new CA into its caBundle"
 	}

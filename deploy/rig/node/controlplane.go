@@ -56,7 +56,7 @@ func (n *Node) startAPIServer(ctx context.Context, options Options) error {
 		"--etcd-servers=http://127.0.0.1:2379",
 		"--advertise-address=" + IP, "--service-cluster-ip-range=" + serviceRange,
 		"--tls-cert-file=" + n.path("apiserver.crt"), "--tls-private-key-file=" + key,
-		"--token-auth-file=" + n.path("tokens.csv"), "--authorization-mode=RBAC",
+		"--token-auth-file=" + n.path("tokens.csv"), "--client-ca-file=" + n.path("ca.crt"), "--authorization-mode=RBAC",
 		"--service-account-key-file=" + key, "--service-account-signing-key-file=" + key,
 		"--service-account-issuer=" + n.API.Config.Host,
 		"--kubelet-preferred-address-types=InternalIP",

@@ -26,6 +26,9 @@ const (
 	cgroupsVariable = "USHER_NODE_CGROUPS"
 )
 
+// ScreenshotsVariable names a folder for the pictures that tests take. It is passed on to the node.
+const ScreenshotsVariable = "USHER_SCREENSHOTS"
+
 // cleanupTime is kept free before go test's timeout, at which the outer process would end without cleaning up.
 const cleanupTime = 30 * time.Second
 
@@ -165,6 +168,7 @@ func innerEnvironment(dir string, groups cgroups) []string {
 	return []string{
 		"HOME=" + dir, "TMPDIR=" + dir, "XDG_CACHE_HOME=" + cache,
 		"PATH=" + os.Getenv("PATH"), "KUBEBUILDER_ASSETS=" + os.Getenv("KUBEBUILDER_ASSETS"),
+		ScreenshotsVariable + "=" + os.Getenv(ScreenshotsVariable),
 		buildsVariable + "=" + os.Getenv(buildsVariable),
 		dirVariable + "=" + dir,
 		cgroupsVariable + "=" + strings.Join(groups, string(filepath.ListSeparator)),

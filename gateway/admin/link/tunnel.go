@@ -68,7 +68,7 @@ func (t Tunnel) explain(err error) error {
 	case isTransport:
 		return fmt.Errorf("cannot reach the apiserver: %w", transport.Err)
 	}
-	return fmt.Errorf("the apiserver cannot open a tunnel to usher, and usher status may say why: %w", err)
+	return fmt.Errorf("the apiserver cannot reach usher for a tunnel: %w", err)
 }
 
 // Tunnelled is the transport of a link that dials a Tunnel.
