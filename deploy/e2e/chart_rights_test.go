@@ -61,6 +61,17 @@ func TestChartRights(t *testing.T) {
 		watchdog + " delete mutatingwebhookconfigurations/0-usher-probe":   true,
 		watchdog + " create mutatingwebhookconfigurations/0-usher-probe":   true,
 
+		usher + " get admissionplugins --subresource=replica":                        true,
+		usher + " create subjectaccessreviews":                                       true,
+		usher + " delete leases -n usher-system":                                     true,
+		usher + " list leases -n kube-system":                                        false,
+		usher + " list configmaps -n kube-system":                                    false,
+		usher + " impersonate users":                                                 false,
+		operator + " get admissionplugins --subresource=replica":                     false,
+		user + " get service/https:usher:443 --subresource=proxy -n usher-system":    true,
+		user + " create service/https:usher:443 --subresource=proxy -n usher-system": false,
+		user + " get service/usher:9090 --subresource=proxy -n usher-system":         false,
+
 		usher + " watch adoptions":                       true,
 		usher + " update adoptions --subresource=status": true,
 		usher + " create adoptions":                      false,

@@ -140,6 +140,26 @@ func TestChartOptions(t *testing.T) {
 	}
 }
 
+func TestChartOpensTheTunnelUnlessTheAdminPortIsNarrowed(t *testing.T) {
+	t.Parallel()
+	const narrowed = "networkPolicy.adminFrom[0].ipBlock.cidr=192.0.2.0/28"
+	for values, want := range map[string]bool{
+		"tunnel=auto": true, "tunnel=null": true, "tunnel=false": false,
+		narrowed: false, narrowed + ",tunnel=true": true, narrowed + ",networkPolicy.enabled=false": true,
+	} {
+		objects := renderedObjects(t, renderChart(t, "--set", values).expect(t, 0).stdout)
+		served := strings.Contains(objects["Deployment/usher"].Raw, "--tunnel")
+		if granted := objects["RoleBinding/usher-tunnel"].Exists(); served != want || granted != want {
+			t.Errorf("%s: the tunnel is served: %t, and granted: %t", values, served, granted)
+		}
+		if !objects["NetworkPolicy/usher"].Exists() {
+			continue
+		}
+		peers := objects["NetworkPolicy/usher"].Get(`spec.ingress.#(ports.0.port=="admin")#.from.0.podSelector`)
+		contains(t, peers.Raw, objects["Deployment/usher"].Get("spec.selector").Raw)
+	}
+}
+
 func TestManifestsAreCurrent(t *testing.T) {
 	t.Parallel()
 	fresh := filepath.Join(t.TempDir(), "usher.yaml")

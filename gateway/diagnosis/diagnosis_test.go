@@ -11,10 +11,13 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/usher-gateway/usher/gateway/admin"
 	"github.com/usher-gateway/usher/gateway/cluster"
 	"github.com/usher-gateway/usher/gateway/diagnosis"
+	"github.com/usher-gateway/usher/gateway/observe/story"
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/plugins/plugintest"
 	"github.com/usher-gateway/usher/routing"
@@ -60,6 +63,21 @@ func healthy() *seen {
 
 func unreachable(o *seen) {
 	o.Probe = cluster.Probe{Reach: cluster.Unreachable, Err: errors.New("a firewall")}
+}
+
+// restrict leaves what a user with only usher-console sees.
+func restrict(o *seen) {
+	denied := errors.New("forbidden")
+	*o = seen{
+		Time: o.Time, Plugins: o.Plugins, Probe: cluster.ReadProbe(denied, ""), Installation: new(cluster.Installation),
+		InstallationErr: denied, LeaseErr: denied, PodsErr: denied,
+	}
+}
+
+// failing is a gateway whose calls to an adopted webhook fail.
+func failing(name string) *diagnosis.Gateway {
+	p := admin.PluginView{Name: name, Adopted: new(routing.Adopted), Healthy: new(false), Problem: "HTTP 500"}
+	return &diagnosis.Gateway{Overview: admin.Overview{Plugins: []admin.PluginView{p}}}
 }
 
 func mark(record entries.Eject, configurations ...*entries.Configuration) {
@@ -112,6 +130,26 @@ func TestJudge(t *testing.T) {
 		}},
 		{problem, "an undo is asked for", func(o *seen) {
 			o.Installation.Own[0].Annotations[entries.UndoAnnotation] = "true"
+		}},
+		{ok, "not asked for failing calls and silent replicas: no tunnel", func(o *seen) {
+			o.Gateway = &diagnosis.Gateway{OverviewErr: errors.New("no tunnel")}
+		}},
+		{ok, "no decisions from usher-1: timeout", func(o *seen) {
+			o.Gateway = &diagnosis.Gateway{Replicas: []story.Replica{{Name: "usher-0"}, {Name: "usher-1", Error: "timeout"}}}
+		}},
+		{problem, "mesh fails: HTTP 500 -> mend the add-on", func(o *seen) { o.Gateway = failing("mesh") }},
+		{problem, "1 in trouble", func(o *seen) {
+			o.Gateway = failing("guard")
+			o.Plugins[0].Status.Conditions = append(o.Plugins[0].Status.Conditions, metav1.Condition{Type: api.Healthy, Status: "False"})
+		}},
+		{unknown, "1 in all, 1 Ready", restrict},
+		{problem, "mesh fails: HTTP 500", func(o *seen) {
+			restrict(o)
+			o.Gateway = failing("mesh")
+		}},
+		{problem, "no endpoints", func(o *seen) {
+			restrict(o)
+			o.Gateway = &diagnosis.Gateway{OverviewErr: apierrors.NewServiceUnavailable("no endpoints")}
 		}},
 		{problem, "guard is not registered", func(o *seen) { o.Installation.Own[1].Webhooks = nil }},
 		{problem, "guard is invalid", func(o *seen) { o.Plugins[0].Status.Conditions[0].Reason = "Invalid" }},

@@ -21,6 +21,7 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 		c.await("the release to be reached", func() error { return c.guarded(throughUsher) })
 		c.awaitPlugins()
 		c.ok(c.gatewaysRun("localhost/usher:released"))
+		c.as(c.API.Kubeconfig, 3, "usher console --no-browser", "an older release")
 
 		load, began := c.startLoad(), time.Now()
 		c.install("Upgrade", "--set", "image.tag=dev")
@@ -36,6 +37,7 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 		if c.events("Ejected") > 0 {
 			t.Error("the watchdog ejected during the upgrade")
 		}
+		c.step("console", followARefusal)
 	})
 }
 
