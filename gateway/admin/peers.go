@@ -68,7 +68,7 @@ func (r Replicas) Get(ctx context.Context, pathAndQuery string) []PeerAnswer {
 	if err != nil {
 		return []PeerAnswer{{Replica: "any other replica", Err: err}}
 	}
-	members = slices.DeleteFunc(members, func(m cluster.Member) bool { return m.Name == r.Self })
+	members = slices.DeleteFunc(slices.Clone(members), func(m cluster.Member) bool { return m.Name == r.Self })
 	answers := make([]PeerAnswer, len(members))
 	var asking sync.WaitGroup
 	for i, member := range members {
