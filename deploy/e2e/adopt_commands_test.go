@@ -170,11 +170,11 @@ func (c *cluster) checkAdoptedArePlugins(u *rig.Usher) {
 		ok(t, err)
 		contains(t, gjson.GetBytes(answer, query).Raw, want...)
 	}
-	has("GET", "/v1/overview", "", "entries.#.configuration", `["mesh--usher","mesh--usher","usher","vpa--usher","mesh--usher"]`)
+	has("GET", "/v1/overview", "", `entries.#(role!="own")#.configuration`, `["mesh--usher","mesh--usher","usher","vpa--usher","mesh--usher"]`)
 	has("GET", "/v1/overview", "", "plugins.0.[origin,adopted.webhook]", `["adoption","z.addons.test"]`)
 	has("GET", "/v1/decisions", "", "@this", guard)
 	manifest := toYAML(t, trailPod("explained", "guard", nil))
-	has("POST", "/v1/explain", manifest, "items.0.diffs.#.plugin",
+	has("POST", "/v1/explain", manifest, `items.0.phases.#.calls|@flatten|#(outcome=="changed")#.plugin`,
 		`["mesh.mutating.z.addons.test","mesh.mutating.a.addons.test","own","vpa.mutating.vpa.addons.test"]`)
 	has("POST", "/v1/explain", manifest, "items.0.status.message", "denied by guard")
 	metrics, err := fetchPlain(t.Context(), u.MetricsURL+"/metrics")

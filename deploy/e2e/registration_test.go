@@ -152,12 +152,12 @@ func TestRegistrationWithAServiceAccount(t *testing.T) {
 		rules: [{apiGroups: [usher.internal], resources: [admissionplugins/explain], verbs: [create]}]}`, "create", "-f", "-").expect(t, 0)
 	for _, command := range []string{
 		"create clusterrolebinding explain --clusterrole=explain --serviceaccount=default:author",
-		"create role pods --verb=create --resource=pods", "create rolebinding pods --role=pods --serviceaccount=default:author",
+		"create role pods --verb=get,create --resource=pods", "create rolebinding pods --role=pods --serviceaccount=default:author",
 	} {
 		c.kubectl("", strings.Fields(command)...).expect(t, 0)
 	}
 	manifest := toYAML(t, pod("web", nil))
-	as(token, "POST", "/v1/explain?namespace=kube-public", manifest).expect(t, 403, "pods")
+	as(token, "POST", "/v1/explain?namespace=kube-public", manifest).expect(t, 200, `"allowed":false`, "is forbidden")
 	as(token, "POST", "/v1/explain?as=admin", manifest).expect(t, 400)
 	as(token, "POST", "/v1/explain?resource=pods", "{apiVersion: v1, kind: Secret}").expect(t, 400)
 	s.Drain()

@@ -1,14 +1,19 @@
 package admin
 
 import (
+	"context"
 	"net/http"
 	"time"
 
 	"github.com/usher-gateway/usher/gateway/dispatch/review"
+	"github.com/usher-gateway/usher/gateway/observe/health"
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/routing"
 	"github.com/usher-gateway/usher/routing/entries"
 )
+
+// HealthPath is where a replica gives the others its health.Report.
+const HealthPath = "/v1/replica/health"
 
 // Overview is the gateway's plugins, and how the apiserver reaches them. Only Replica depends on who answers.
 type Overview struct {
@@ -27,6 +32,9 @@ type Overview struct {
 type ClusterView struct {
 	// Configurations gives all webhook configurations. It is nil without a cluster.
 	Configurations func() []*entries.Configuration
+	// HealthReport is what this replica tells the others about its calls. LearnHealth asks them for theirs.
+	HealthReport func() health.Report
+	LearnHealth  func(context.Context)
 }
 
 // Replica says which process is answering.
@@ -56,13 +64,21 @@ type PluginView struct {
 }
 
 func (s *server) overviewRoutes() routes {
-	return routes{"/v1/overview": {http.MethodGet: s.overview}}
+	return routes{"/v1/overview": {http.MethodGet: s.overview}, HealthPath: {http.MethodGet: s.healthReport}}
+}
+
+func (s *server) healthReport(r *request) (int, any, error) {
+	if err := r.mayAsPeer(); err != nil {
+		return 0, nil, err
+	}
+	return http.StatusOK, s.config.Cluster.HealthReport(), nil
 }
 
 func (s *server) overview(r *request) (int, any, error) {
 	if err := r.may("list", "", ""); err != nil {
 		return 0, nil, err
 	}
+	s.config.Cluster.LearnHealth(r.http.Context())
 	o := Overview{Replica: s.config.Replica(), Plugins: []PluginView{}, Live: s.config.Backend.InCluster}
 	for _, p := range s.config.Table().Plugins {
 		o.Plugins = append(o.Plugins, s.view(p))

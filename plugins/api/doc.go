@@ -20,6 +20,6 @@ const (
 const (
 	// Ready says that the apiserver's entries route to the plugin.
 	Ready = "Ready"
-	// Healthy says that the gateway can reach the plugin.
+	// Healthy says that the plugin's calls succeed.
 	Healthy = "Healthy"
 )

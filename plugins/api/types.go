@@ -18,7 +18,7 @@ import (
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Healthy,type=string,JSONPath=`.status.conditions[?(@.type=="Healthy")].status`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
-// +kubebuilder:printcolumn:name=Message,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+// +kubebuilder:printcolumn:name=Message,type=string,priority=1,JSONPath=`.status.conditions[0].message`
 type AdmissionPlugin struct {
 	metav1.TypeMeta `json:",inline"`
 	// +optional
@@ -237,7 +237,7 @@ func (r Rule) Native() regv1.RuleWithOperations {
 // Status is what usher has observed of a plugin.
 type Status struct {
 	// Conditions are Ready (the apiserver's entries route to the plugin) and
-	// Healthy (usher can reach it).
+	// Healthy (its calls succeed). One that is not true comes first.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

@@ -92,20 +92,13 @@ func groupValidators(members []member) []*Entry {
 
 // place adds m to the first of the candidates that takes it, or else to a new entry.
 func place(m member, entries, candidates []*Entry) []*Entry {
-	apart := m.alone
-	if apart == "" {
-		for _, e := range candidates {
-			reason := obstacle(e.members, m)
-			if reason == "" {
-				e.members = append(e.members, m)
-				return entries
-			}
-			if apart == "" {
-				apart = m.plugin.Name + " cannot share with " + e.members[0].plugin.Name + ": " + reason
-			}
+	for _, e := range candidates {
+		if m.alone == "" && obstacle(e.members, m) == "" {
+			e.members = append(e.members, m)
+			return entries
 		}
 	}
-	return append(entries, &Entry{Apart: apart, members: []member{m}})
+	return append(entries, &Entry{Apart: whyApart(m, entries), members: []member{m}})
 }
 
 // finish names the entries. The apiserver tracks reinvocation by name, so the

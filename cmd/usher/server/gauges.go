@@ -24,6 +24,11 @@ func (s *Server) gauges() []telemetry.Gauge {
 		}
 	}
 	return []telemetry.Gauge{{
+		Name: "usher.plugin.healthy", Label: "plugin,cause",
+		Description: "1 while the plugin's calls succeed on all replicas together, or 0 with the cause. " +
+			"Only the leader has it.",
+		Read: s.healthValues,
+	}, {
 		Name: "usher.plugin.breaker.open", Label: "plugin",
 		Description: "1 while the plugin's circuit breaker is open.",
 		Read:        perPlugin(func(p *routing.Plugin) bool { return s.pool.Open(p) != nil }),
@@ -89,6 +94,21 @@ func (s *Server) gauges() []telemetry.Gauge {
 			return nil
 		},
 	}}
+}
+
+func (s *Server) healthValues() values {
+	if !s.judgesHealth() {
+		return nil
+	}
+	all := values{}
+	for _, p := range s.registry.Table().Plugins {
+		if problem, known := s.health(p); problem != nil {
+			all[p.Name+","+string(problem.Cause)] = 0
+		} else if known {
+			all[p.Name] = 1
+		}
+	}
+	return all
 }
 
 func (s *Server) adoptions() values {

@@ -329,10 +329,18 @@ tests:
   input_series:
   - series: up{job="usher", instance="a"}
     values: 1x15
-  - series: usher_plugin_breaker_open{plugin="dead"}
-    values: 1x15
-  - series: usher_plugin_breaker_open{plugin="well"}
+  - series: usher_plugin_healthy{plugin="dead", cause="timeout"}
     values: 0x15
+  - series: usher_plugin_healthy{plugin="fickle", cause="hung_up"}
+    values: 0 stale 0
+  - series: usher_plugin_healthy{plugin="fickle", cause="http_status"}
+    values: _ 0 stale
+  - series: usher_plugin_healthy{plugin="mended", cause="timeout"}
+    values: 0 0 stale
+  - series: usher_plugin_healthy{plugin="typo", cause="invalid_plugin"}
+    values: 0x15
+  - series: usher_plugin_healthy{plugin="well"}
+    values: 1x15
   - series: usher_plugin_invalid{plugin="typo"}
     values: 1x15
   - series: usher_plugin_invalid{plugin="well"}
@@ -359,9 +367,15 @@ tests:
   - eval_time: 2m
     alertname: UsherPluginDown
     exp_alerts:
-    - exp_labels: {severity: warning, plugin: dead}
+    - exp_labels: {severity: warning, plugin: dead, cause: timeout}
       exp_annotations:
-        summary: The plugin dead does not answer, so its failure policy applies after a short wait.
+        summary: The plugin dead is unhealthy (timeout), so its failure policy applies.
+    - exp_labels: {severity: warning, plugin: fickle, cause: hung_up}
+      exp_annotations:
+        summary: The plugin fickle is unhealthy (hung_up), so its failure policy applies.
+    - exp_labels: {severity: warning, plugin: fickle, cause: http_status}
+      exp_annotations:
+        summary: The plugin fickle is unhealthy (http_status), so its failure policy applies.
   - eval_time: 6m
     alertname: UsherPluginInvalid
     exp_alerts:

@@ -2,12 +2,16 @@ package status
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
+	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/usher-gateway/usher/gateway/controller/configuration"
 	"github.com/usher-gateway/usher/gateway/dispatch/review"
+	"github.com/usher-gateway/usher/gateway/observe/health"
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/routing"
 )
@@ -50,18 +54,48 @@ func ready(outcome *configuration.Outcome, p *routing.Plugin, overridden bool) m
 	return routed(message)
 }
 
-// Healthy is the condition of a plugin that can be reached, or cannot because of the given problem.
+// Healthy is the condition of a plugin whose calls succeed, or fail because of the given problem.
 func Healthy(problem *review.CallError) metav1.Condition {
 	c := metav1.Condition{Type: api.Healthy}
 	if problem == nil {
 		c.Status = metav1.ConditionTrue
 		c.Reason = "Reachable"
-		c.Message = "usher can connect to it"
+		c.Message = "usher can connect to it, and its calls are not failing"
 		return c
 	}
-	cause := strings.ReplaceAll(string(problem.Cause), "_", "")
 	c.Status = metav1.ConditionFalse
-	c.Reason = strings.ToUpper(cause[:1]) + cause[1:]
+	for word := range strings.SplitSeq(string(problem.Cause), "_") {
+		c.Reason += strings.ToUpper(word[:1]) + word[1:]
+	}
 	c.Message = problem.Detail
 	return c
+}
+
+var wordStart = regexp.MustCompile(`\B[A-Z]`)
+
+// FailingCalls reads from a plugin's status why its calls failed, and since when. The problem is nil if they did not.
+func FailingCalls(object *api.AdmissionPlugin) (problem *health.Problem, since time.Time) {
+	c := meta.FindStatusCondition(object.Status.Conditions, api.Healthy)
+	if c == nil || c.ObservedGeneration != object.Generation || !strings.HasPrefix(c.Message, health.CallsFail) {
+		return nil, time.Time{}
+	}
+	cause := review.Cause(strings.ToLower(wordStart.ReplaceAllString(c.Reason, "_$0")))
+	detail := strings.TrimPrefix(c.Message, health.CallsFail)
+	return &health.Problem{Cause: cause, Detail: detail}, c.LastTransitionTime.Time
+}
+
+// wrongFirst puts first the condition whose message kubectl get -o wide shows: one that is not true, or else Ready.
+func wrongFirst(a, b metav1.Condition) int {
+	rank := func(c metav1.Condition) int {
+		switch {
+		case c.Status != metav1.ConditionTrue && c.Type == api.Ready:
+			return 0
+		case c.Status != metav1.ConditionTrue:
+			return 1
+		case c.Type == api.Ready:
+			return 2
+		}
+		return 3
+	}
+	return rank(a) - rank(b)
 }

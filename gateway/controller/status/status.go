@@ -32,7 +32,7 @@ const (
 type Reconciler struct {
 	Plugins controller.Lister[api.AdmissionPlugin]
 	Outcome *controller.Latest[configuration.Outcome]
-	// Health says why a plugin cannot be reached, if that is known.
+	// Health says why a plugin is unhealthy, if its health is known.
 	Health       func(*routing.Plugin) (problem *review.CallError, known bool)
 	UpdateStatus func(context.Context, *api.AdmissionPlugin) error
 	Events       record.EventRecorder
@@ -103,6 +103,8 @@ func withConditions(object *api.AdmissionPlugin, conditions []metav1.Condition) 
 		differs := meta.SetStatusCondition(&next.Status.Conditions, c)
 		changed = changed || differs
 	}
+	changed = changed || !slices.IsSortedFunc(next.Status.Conditions, wrongFirst)
+	slices.SortStableFunc(next.Status.Conditions, wrongFirst)
 	return next, changed
 }
 

@@ -33,9 +33,9 @@ type world struct {
 
 func (w *world) wasUnreachable() {
 	w.object.Status.Conditions = []metav1.Condition{
+		{Type: api.Healthy, Status: "False", Reason: "Unreachable", ObservedGeneration: 1, Message: "earlier"},
 		{Type: api.Ready, Status: "True", Reason: "Routed", ObservedGeneration: 1,
 			Message: "the apiserver reaches it through the entry a.plugin.usher.internal"},
-		{Type: api.Healthy, Status: "False", Reason: "Unreachable", ObservedGeneration: 1, Message: "earlier"},
 	}
 }
 
@@ -48,7 +48,8 @@ func TestConditionsAndEvents(t *testing.T) {
 	}{
 		"a new plugin": {func(*world) {}, "Routed Reachable", "Routed"},
 		"a risky one":  {func(w *world) { w.object.Spec.FailurePolicy = regv1.Fail }, "Routed Reachable", "Routed Risk"},
-		"unreachable":  {func(w *world) { w.problem = refused }, "Routed Unreachable", "Routed Unreachable"},
+		"unreachable":  {func(w *world) { w.problem = refused }, "Unreachable Routed", "Routed Unreachable"},
+		"failing":      {func(w *world) { w.problem = review.Errorf(review.HTTPStatus, "500") }, "HttpStatus Routed", "Routed HttpStatus"},
 		"invalid":      {func(w *world) { w.object.Spec.Writes = []string{"/spec"} }, "Invalid Reachable", "Invalid"},
 		"overridden":   {func(w *world) { w.source = api.FromFile }, "Overridden", "Overridden"},
 		"ejected":      {func(w *world) { w.outcome.Eject = new(entries.Eject) }, "Ejected Reachable", "Ejected"},
@@ -63,7 +64,7 @@ func TestConditionsAndEvents(t *testing.T) {
 		"a kind that does not exist": {func(w *world) {
 			w.wasUnreachable()
 			w.problem, w.object.Spec.Kinds[0].Kind = refused, "Pods"
-		}, "Routed Unreachable", ""},
+		}, "Unreachable Routed", ""},
 		"a later write fails": {func(w *world) {
 			w.wasUnreachable()
 			w.problem, w.outcome.Errors = refused, failedWrite

@@ -43,6 +43,8 @@ type breaker struct {
 	opened   *review.CallError
 	// lastFullWait is when the breaker opened, or last gave a call its full timeout.
 	lastFullWait time.Time
+	// recovered is when a probe last got a reply while the breaker was open.
+	recovered time.Time
 
 	// replied says that the plugin has replied to a user's call. Only then is usual known.
 	replied bool
@@ -148,9 +150,26 @@ func (b *breaker) probed(callErr *review.CallError) {
 	switch {
 	case callErr != nil && callErr.Cause == review.Timeout:
 		b.open(callErr)
-	case callErr == nil || !callErr.Dropped():
+	case callErr == nil:
+		b.noteRecovery()
+		b.reset()
+	case !callErr.Dropped():
 		b.reset()
 	}
+}
+
+func (b *breaker) noteRecovery() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.opened != nil {
+		b.recovered = time.Now()
+	}
+}
+
+func (b *breaker) lastRecovery() time.Time {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.recovered
 }
 
 // open opens the breaker, unless the plugin has answered since the probes began.

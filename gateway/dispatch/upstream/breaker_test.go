@@ -34,7 +34,7 @@ func (c caller) openBreaker(name string) {
 		}
 	}
 	time.Sleep(11 * time.Second)
-	if callErr, _ := c.Health(c.plugin); callErr == nil || c.Open(c.plugin) == nil {
+	if c.Open(c.plugin) == nil {
 		c.t.Fatal("the breaker is closed")
 	}
 }

@@ -69,7 +69,7 @@ type client struct {
 
 	propagator propagation.TextMapPropagator
 	breaker    *breaker
-	health     health
+	tester     tester
 	underWay   atomic.Int64
 	retired    atomic.Int64 // in Unix nanoseconds
 }

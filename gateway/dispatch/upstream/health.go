@@ -9,37 +9,58 @@ import (
 	"github.com/usher-gateway/usher/routing"
 )
 
-// How long the result of a connection is believed.
 const (
-	healthyFor   = 15 * time.Second
-	unhealthyFor = 2 * time.Second
+	// A test that has passed is believed for passedFor. One that has failed is repeated after failedFor.
+	passedFor = 15 * time.Second
+	failedFor = 2 * time.Second
+	// linger is how long a test keeps its connection. In TLS 1.3 the server's half of the handshake ends after the
+	// client's. It may still refuse the client's certificate.
+	linger = 100 * time.Millisecond
 )
 
-// health is the result of the last test connection to a plugin.
-type health struct {
-	mu       sync.Mutex
-	callErr  *review.CallError
-	until    time.Time // zero until the first result
-	checking bool
+// Test is the result of a test connection to a plugin.
+type Test struct {
+	// Began is zero until a first test has ended.
+	Began time.Time
+	Err   *review.CallError
 }
 
-// get gives the last result, and whether there is one. If the result is old, it starts a new test in the background.
-func (h *health) get(owner *sync.WaitGroup, connect func() *review.CallError) (*review.CallError, bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.checking && time.Now().After(h.until) {
-		h.checking = true
+// tester repeats the test connection to one plugin, for as long as somebody asks.
+type tester struct {
+	mu      sync.Mutex
+	last    Test
+	pause   time.Duration
+	testing bool
+}
+
+// get gives the last result. It starts a new test in the background if that is old, or is from before a time.
+func (t *tester) get(owner *sync.WaitGroup, after time.Time, connect func() *review.CallError) Test {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	age := time.Since(t.last.Began)
+	outdated := t.last.Err == nil && after.After(t.last.Began) && age >= failedFor
+	if !t.testing && (age >= t.pause || outdated) {
+		t.testing = true
 		owner.Go(func() {
-			callErr, believed := connect(), healthyFor
-			if callErr != nil {
-				believed = unhealthyFor
-			}
-			h.mu.Lock()
-			defer h.mu.Unlock()
-			h.callErr, h.until, h.checking = callErr, time.Now().Add(believed), false
+			began := time.Now()
+			t.set(Test{Began: began, Err: connect()})
 		})
 	}
-	return h.callErr, !h.until.IsZero()
+	return t.last
+}
+
+func (t *tester) set(test Test) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case test.Err == nil:
+		t.pause = passedFor
+	case test.Err.Cause == review.Certificate && t.last.Err != nil:
+		t.pause = min(2*t.pause, 2*passedFor) // The plugin logs each handshake that usher breaks off.
+	default:
+		t.pause = failedFor
+	}
+	t.last, t.testing = test, false
 }
 
 // connect makes a connection as a call would, and closes it after the wait.

@@ -3,7 +3,6 @@
 package upstream
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"sync"
@@ -139,15 +138,21 @@ func (p *Pool) Open(plugin *routing.Plugin) *review.CallError {
 	return nil
 }
 
-// Health gives the last known reason why a plugin cannot be reached, or nil.
-// It never waits. If its knowledge is old, it makes a test connection in the
-// background. It sends no review.
-func (p *Pool) Health(plugin *routing.Plugin) (callErr *review.CallError, known bool) {
-	if callErr := cmp.Or(invalid(plugin), p.Open(plugin)); callErr != nil {
-		return callErr, true
+// Recovered gives the time at which a probe last closed a plugin's breaker, or the zero time.
+func (p *Pool) Recovered(plugin *routing.Plugin) time.Time {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if c := p.clients[clientKey{plugin.Name, plugin.Endpoint}]; c != nil {
+		return c.breaker.lastRecovery()
 	}
+	return time.Time{}
+}
+
+// Test gives the result of the last test connection to a valid plugin. It never waits, and sends no review. If the
+// result is old, or passed before the given time, it makes a new test in the background.
+func (p *Pool) Test(plugin *routing.Plugin, after time.Time) Test {
 	c := p.client(plugin)
-	return c.health.get(&p.probers, func() *review.CallError { return c.connect(c.breaker.ctx, plugin, 0) })
+	return c.tester.get(&p.probers, after, func() *review.CallError { return c.connect(c.breaker.ctx, plugin, linger) })
 }
 
 // Connect makes a connection to a plugin as a call would, and closes it.
@@ -158,7 +163,7 @@ func (p *Pool) Connect(ctx context.Context, plugin *routing.Plugin) *review.Call
 // ConnectAndWait is Connect, and sees whether the plugin keeps the connection. In TLS 1.3
 // a server that wants another client certificate says so only after the handshake.
 func (p *Pool) ConnectAndWait(ctx context.Context, plugin *routing.Plugin) *review.CallError {
-	return p.client(plugin).connect(ctx, plugin, 100*time.Millisecond)
+	return p.client(plugin).connect(ctx, plugin, linger)
 }
 
 func invalid(plugin *routing.Plugin) *review.CallError {

@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -10,9 +11,9 @@ import (
 // Gauge is a metric that is read at each scrape.
 type Gauge struct {
 	Name, Unit, Description string
-	// Label is the name of its one label, if it has one.
+	// Label is the name of its label, if it has one. Several names are joined by commas.
 	Label string
-	// Read returns the values by label value. A gauge without a label uses the key "".
+	// Read returns the values by label value, which are joined likewise. A gauge without a label uses the key "".
 	Read func() map[string]float64
 }
 
@@ -29,8 +30,13 @@ func (t *Telemetry) Watch(gauges ...Gauge) error {
 }
 
 func (g Gauge) observe(_ context.Context, observer metric.Float64Observer) error {
-	for label, value := range g.Read() {
-		observer.Observe(value, metric.WithAttributes(present(attribute.String(g.Label, label))...))
+	names := strings.Split(g.Label, ",")
+	for key, value := range g.Read() {
+		var labels []attribute.KeyValue
+		for i, label := range strings.SplitN(key, ",", len(names)) {
+			labels = append(labels, attribute.String(names[i], label))
+		}
+		observer.Observe(value, metric.WithAttributes(present(labels...)...))
 	}
 	return nil
 }

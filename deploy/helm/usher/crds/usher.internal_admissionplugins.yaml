@@ -39,7 +39,7 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
-    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+    - jsonPath: .status.conditions[0].message
       name: Message
       priority: 1
       type: string
@@ -566,7 +566,7 @@ spec:
               conditions:
                 description: |-
                   Conditions are Ready (the apiserver's entries route to the plugin) and
-                  Healthy (usher can reach it).
+                  Healthy (its calls succeed). One that is not true comes first.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

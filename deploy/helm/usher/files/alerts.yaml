@@ -144,13 +144,16 @@ groups:
 
 - name: usher-plugins
   rules:
+  # The first half keeps a cause for a while, so that causes which take turns do not restart "for".
   - alert: UsherPluginDown
-    expr: max by (plugin) (usher_plugin_breaker_open) == 1
+    expr: |
+      max by (plugin, cause) (last_over_time(usher_plugin_healthy{cause!="invalid_plugin"}[2m]) == 0)
+      and on (plugin) usher_plugin_healthy == 0
     for: 1m
     labels:
       severity: warning
     annotations:
-      summary: The plugin {{ $labels.plugin }} does not answer, so its failure policy applies after a short wait.
+      summary: The plugin {{ $labels.plugin }} is unhealthy ({{ $labels.cause }}), so its failure policy applies.
   - alert: UsherPluginInvalid
     expr: max by (plugin) (usher_plugin_invalid) == 1
     for: 5m
