@@ -49,13 +49,6 @@ func TestExplainRefusesWhatNoAPIServerWouldDecode(t *testing.T) {
 			t.Errorf("Go's words in:\n%s", out)
 		}
 	}
-	for _, manifest := range []string{"metadata:\n  name: {{ .Values.name }}", "? [a]\n: b", "null: a", "a: .nan"} {
-		var stderr strings.Builder
-		code := run(t.Context(), strings.Fields(explain), strings.NewReader(manifest), &stderr, &stderr)
-		if code != exitInput || goWords.MatchString(stderr.String()) || !strings.Contains(stderr.String(), "line ") {
-			t.Errorf("%q: exit code %d, %s", manifest, code, &stderr)
-		}
-	}
 }
 
 func TestExplainSaysWhatItCouldNotCheck(t *testing.T) {

@@ -25,17 +25,20 @@ const (
 	peersAnswerWithin = time.Second
 )
 
-// healths has the health of all plugins.
-type healths = *health.Monitor
+// healths has the health of all plugins, and the replicas whose calls count too.
+type healths struct {
+	monitor *health.Monitor
+	peers   admin.Peers
+}
 
 // startHealth follows the plugins' health until ctx ends. The pool must be there.
-func (s *Server) startHealth(ctx context.Context) {
-	s.healths = health.NewMonitor(s.registry.Table, s.pool, s.judgesHealth)
+func (s *Server) startHealth(ctx context.Context, peers admin.Peers) {
+	s.healths = healths{monitor: health.NewMonitor(s.registry.Table, s.pool, s.judgesHealth), peers: peers}
 	if s.replica != nil {
 		for _, object := range s.replica.caches.Plugins.List() {
 			p := s.registry.Table().Plugin(object.Name)
 			if problem, since := status.FailingCalls(object); problem != nil && p != nil && p.Object.UID == object.UID {
-				s.healths.Recall(p, *problem, since)
+				s.healths.monitor.Recall(p, *problem, since)
 			}
 		}
 	}
@@ -63,34 +66,34 @@ func (s *Server) learnHealth(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, peersAnswerWithin)
 	defer cancel()
 	var reports []health.Report
-	for _, answer := range s.peers.Get(ctx, admin.HealthPath) {
+	for _, answer := range s.healths.peers.Get(ctx, admin.HealthPath) {
 		var report health.Report
 		if answer.Err == nil && json.Unmarshal(answer.Body, &report) == nil {
 			reports = append(reports, report)
 		}
 	}
-	s.healths.Learn(reports)
+	s.healths.monitor.Learn(reports)
 }
 
 // health says why a plugin is unhealthy, if its health is known.
 func (s *Server) health(p *routing.Plugin) (problem *review.CallError, known bool) {
-	return s.healths.Health(p)
+	return s.healths.monitor.Health(p)
 }
 
 func (s *Server) clusterView() admin.ClusterView {
-	view := admin.ClusterView{HealthReport: s.healths.Report, LearnHealth: s.learnHealth}
+	view := admin.ClusterView{HealthReport: s.healths.monitor.Report, LearnHealth: s.learnHealth}
 	if s.replica != nil {
 		view.Configurations = s.replica.caches.AllConfigurations
 	}
 	return view
 }
 
-func (s *Server) observer() gateway.Observer { return observer{s.telemetry, s.healths} }
+func (s *Server) observer() gateway.Observer { return observer{s.telemetry, s.healths.monitor} }
 
 // observer gives each record to the telemetry and to the health monitor.
 type observer struct {
 	telemetry *telemetry.Telemetry
-	healths   *health.Monitor
+	monitor   *health.Monitor
 }
 
 func (o observer) Tracer() trace.Tracer { return o.telemetry.Tracer() }
@@ -98,6 +101,6 @@ func (o observer) Tracer() trace.Tracer { return o.telemetry.Tracer() }
 func (o observer) Propagator() propagation.TextMapPropagator { return o.telemetry.Propagator() }
 
 func (o observer) Observe(r *decision.Record) {
-	o.healths.Observe(r)
+	o.monitor.Observe(r)
 	o.telemetry.Observe(r)
 }

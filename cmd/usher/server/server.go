@@ -127,7 +127,7 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) error {
 	}
 	s.pool = upstream.NewPool(s.upstream)
 	s.background.Go(func() { s.retire(ctx) })
-	s.startHealth(ctx)
+	s.startHealth(ctx, peers)
 	s.dispatcher = dispatch.New(s.pool, s.log)
 	decisions := decision.NewStore()
 

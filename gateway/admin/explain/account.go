@@ -72,7 +72,7 @@ func (m *matcher) account(run DryRun, s *story.Story, silent []string) Account {
 	case s != nil && s.Incomplete:
 		note("Calls may be missing here, because usher cannot tell them from those of a similar request.")
 	case s == nil && !run.Allowed:
-		note("usher has no review of this request, so it was refused before it reached any of usher's plugins.")
+		note("usher has no review of this request, so it knows of no plugin that had a part in the refusal.")
 	default:
 		certain = true
 	}

@@ -30,10 +30,8 @@ func TestHowOftenAConnectionIsTested(t *testing.T) {
 		_, doubted := newNetwork(t, plugintest.Allow())
 		n, down := newNetwork(t, plugintest.Allow())
 		n.down.Store(true)
-		// Each handshake with such a plugin leaves a line in its log.
-		address := at("https://plugin.test")
-		address.CABundle = []byte("no certificate")
-		untrusted := newCaller(t, upstream.Config{}, address)
+		_, untrusted := newNetwork(t, plugintest.Allow())
+		untrusted.plugin.Spec.ClientConfig.CABundle = []byte("no certificate")
 
 		got := [...]int{
 			working.testsIn(time.Minute, never), doubted.testsIn(time.Minute, time.Now),
