@@ -13,9 +13,9 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/rest"
 
 	"github.com/usher-gateway/usher/gateway/admin/explain"
+	"github.com/usher-gateway/usher/gateway/cluster"
 	"github.com/usher-gateway/usher/plugins/api"
 )
 
@@ -47,7 +47,7 @@ func (s *server) explain(r *request) (int, any, error) {
 		list, err := local.Explain(r.http.Context(), request)
 		return http.StatusOK, list, err
 	}
-	caller, hasToken := r.caller.(interface{ Config() *rest.Config })
+	caller, hasToken := r.caller.(*cluster.Client)
 	if !hasToken {
 		return 0, nil, errNeedsToken
 	}

@@ -2,10 +2,12 @@ package explain
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/usher-gateway/usher/gateway/observe/decision"
@@ -90,12 +92,13 @@ func (w *Witness) stories(ctx context.Context, after Mark) (all []*story.Story, 
 			}
 		}
 		if list.Continue == "" {
-			break
+			slices.Reverse(all)
+			return all, sets.List(failed), nil
 		}
 		query.Continue = list.Continue
 	}
-	slices.Reverse(all)
-	return all, sets.List(failed), nil
+	return nil, nil, apierrors.NewRequestEntityTooLargeError(
+		fmt.Sprintf("you have sent more than %d dry runs meanwhile", maxPages*story.MaxLimit))
 }
 
 // storyOf gives the story of one of the dry runs, or nil. Those for the same object are paired with its stories
