@@ -39,8 +39,11 @@ type Observer interface {
 	Observe(*decision.Record)
 }
 
-// Decisions keeps finished records. It gets each one after the Observer, when nothing changes it any more.
+// Decisions keeps records.
 type Decisions interface {
+	// AddInterim gets a copy of a record whose review is answered, if shadow or held calls are still under way.
+	AddInterim(*decision.Record)
+	// Add gets each finished record after the Observer.
 	Add(*decision.Record)
 }
 
@@ -60,6 +63,7 @@ type Gateway struct {
 	routes     Routes
 	dispatcher Dispatcher
 	observer   Observer
+	decisions  Decisions
 	identify   func() routing.ProbeAnswer
 	log        *slog.Logger
 	// publish hands a finished record to the Observer, and then to the Decisions.
@@ -72,6 +76,7 @@ func New(config Config) *Gateway {
 		routes:     config.Routes,
 		dispatcher: config.Dispatcher,
 		observer:   config.Observer,
+		decisions:  config.Decisions,
 		identify:   config.Identify,
 		log:        config.Log,
 		publish: func(record *decision.Record) {

@@ -88,6 +88,7 @@ func assemble(t *testing.T, plugins *plugintest.Server, env routing.Environment,
 func (r *rig) Tracer() trace.Tracer                    { return r.tracer }
 func (*rig) Propagator() propagation.TextMapPropagator { return propagation.TraceContext{} }
 func (*rig) Observe(*decision.Record)                  {}
+func (*rig) AddInterim(*decision.Record)               {}
 func (r *rig) Add(record *decision.Record)             { r.records <- record }
 
 // nextRecord waits for the next finished record.

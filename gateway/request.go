@@ -75,6 +75,9 @@ func (g *Gateway) begin(ctx context.Context, req *request, phase api.Type) conte
 	req.options.Phase = phase
 	req.options.Tracer = g.observer.Tracer()
 	ctx = g.observer.Propagator().Extract(ctx, propagation.HeaderCarrier(req.header))
+	if caller := trace.SpanContextFromContext(ctx); caller.HasTraceID() {
+		req.options.CallerTrace = caller.TraceID().String()
+	}
 	ctx, req.span = req.options.Tracer.Start(ctx, http.MethodPost,
 		trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(req.options.Arrived))
 	return ctx
@@ -95,7 +98,7 @@ func (g *Gateway) end(req *request, cancel context.CancelFunc) {
 	req.options.Room.Release()
 
 	if req.result != nil {
-		req.result.WhenFinished(g.publish)
+		req.result.WhenFinished(g.decisions.AddInterim, g.publish)
 		return
 	}
 	record.Finish(req.letPass, false)

@@ -2,6 +2,7 @@ package routing
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -17,6 +18,9 @@ type Route struct {
 	Plugins []*Plugin
 	// Entry says that the apiserver chose this route by an entry's own rules.
 	Entry bool
+	// Label names an entry in short, as in "add-team +2". Position is its first plugin's index in the table.
+	Label    string
+	Position int
 	// Twin says that the entry is a twin's. It has the whole match of its one plugin, so usher matches nothing.
 	Twin bool
 	// Outdated says that a twin's original is known to have changed its match since. Its rules then count too.
@@ -76,12 +80,27 @@ func (t *Table) Entry(typ api.Type, members []Member) *Route {
 	slices.SortFunc(plugins, Compare)
 	r := newRoute(t, slices.CompactFunc(plugins, func(a, b *Plugin) bool { return a.Name == b.Name }))
 	r.Entry = true
+	r.Label = label(members)
+	if len(plugins) > 0 {
+		r.Position, _ = slices.BinarySearchFunc(t.Plugins, plugins[0], Compare)
+	}
 	r.Twin = len(members) == 1 && len(plugins) == 1 && plugins[0].Adopted != nil
 	r.FailsClosed = r.Twin && members[0].FailsClosed
 	r.KubeMinor = kubeMinor
 	r.settled = settled
 	r.edited = edited
 	return r
+}
+
+func label(members []Member) string {
+	switch len(members) {
+	case 0:
+		return ""
+	case 1:
+		return members[0].Name
+	default:
+		return members[0].Name + " +" + strconv.Itoa(len(members)-1)
+	}
 }
 
 // Candidates are the plugins, in order, that name the request's kind or

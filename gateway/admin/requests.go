@@ -1,62 +1,83 @@
 package admin
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"strconv"
-	"time"
+	"strings"
 
 	"github.com/gorilla/mux"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/usher-gateway/usher/gateway/observe/decision"
 	"github.com/usher-gateway/usher/gateway/observe/story"
 )
 
 func (s *server) listRequests(r *request) (int, any, error) {
-	if err := r.may("get", "decisions", ""); err != nil {
+	namespace, err := r.mayReadDecisions()
+	if err != nil {
 		return 0, nil, err
 	}
 	query, err := story.ParseQuery(r.http.URL.Query())
 	if err != nil {
 		return 0, nil, apierrors.NewBadRequest(err.Error())
 	}
+	query.Namespace = namespace
 	list, err := s.findStories(r.http.Context(), query)
 	return http.StatusOK, list, err
 }
 
 // findStories searches the records of all replicas. It checks no right.
-func (s *server) findStories(_ context.Context, query story.Query) (story.List, error) {
-	now := time.Now()
-	since, err := query.Since.Time(now)
-	list := story.List{Items: []*story.Story{}, Now: now, Replicas: []story.Replica{{Name: s.config.Replica().Name}}}
-	for _, record := range s.config.Decisions.Recent() {
-		list.Reach = story.Reach{All: record.Time, Notable: record.Time}
-		wanted := matches(record, query.Values()) && !record.Time.Before(since)
-		if wanted && len(list.Items) < cmp.Or(query.Limit, story.DefaultLimit) {
-			list.Items = append(list.Items, storyOf(record))
-		}
-	}
-	return list, err
+func (s *server) findStories(ctx context.Context, query story.Query) (story.List, error) {
+	return s.config.Stories.Find(ctx, query)
 }
 
 func (s *server) getRequest(r *request) (int, any, error) {
-	if err := r.may("get", "decisions", ""); err != nil {
-		return 0, nil, err
-	}
-	id, _ := strconv.ParseUint(mux.Vars(r.http)["id"], 10, 64)
-	if record, found := s.config.Decisions.Get(id); found {
-		return http.StatusOK, storyOf(record), nil
-	}
-	return 0, nil, failure(http.StatusNotFound, metav1.StatusReasonNotFound, "no replica has kept such a request")
+	found, _, err := s.storyInPath(r)
+	return http.StatusOK, found, err
 }
 
-func storyOf(r *decision.Record) *story.Story {
-	return &story.Story{
-		ID: r.ID, Time: r.Time, Duration: r.Duration, TraceID: r.TraceID, Operation: r.Operation, Kind: r.Kind,
-		Resource: r.Resource, Namespace: r.Namespace, Name: r.Name, User: r.User, DryRun: r.DryRun, Result: r.Result,
-		Code: r.Code, Reviews: []*decision.Record{r},
+// storyInPath returns the id in a request's path, and the story of the review that has it.
+func (s *server) storyInPath(r *request) (*story.Story, uint64, error) {
+	namespace, err := r.mayReadDecisions()
+	if err != nil {
+		return nil, 0, err
 	}
+	id, _ := strconv.ParseUint(mux.Vars(r.http)["id"], 10, 64)
+	list, err := s.config.Stories.Get(r.http.Context(), id, namespace)
+	if err != nil {
+		return nil, 0, err
+	}
+	if len(list.Items) > 0 {
+		return list.Items[0], id, nil
+	}
+	message := []string{"no decision with this id is kept"}
+	for _, replica := range list.Replicas {
+		if replica.Error != "" {
+			message = append(message, fmt.Sprintf("%s may have it, but: %s", replica.Name, replica.Error))
+		}
+	}
+	return nil, 0, failure(http.StatusNotFound, metav1.StatusReasonNotFound, strings.Join(message, "; "))
+}
+
+func (s *server) getFigures(r *request) (int, any, error) {
+	namespace, err := r.mayReadDecisions()
+	if err != nil {
+		return 0, nil, err
+	}
+	figures, err := s.config.Stories.Figures(r.http.Context(), namespace)
+	return http.StatusOK, figures, err
+}
+
+// answerPeer serves another replica's search.
+func (s *server) answerPeer(r *request) (int, any, error) {
+	if err := r.mayAsPeer(); err != nil {
+		return 0, nil, err
+	}
+	answer, err := s.config.Stories.Answer(mux.Vars(r.http)["question"], r.http.URL.Query())
+	if err != nil {
+		return 0, nil, apierrors.NewBadRequest(err.Error())
+	}
+	return http.StatusOK, answer, nil
 }

@@ -53,6 +53,8 @@ type Options struct {
 	Purpose Purpose
 	// Tracer begins a span for each call, as a child of the span in the context. Nil begins none.
 	Tracer trace.Tracer
+	// CallerTrace is the trace id that the caller sent, if any. Reviews with different ones are never joined.
+	CallerTrace string
 	// Arrived is when the review arrived. The record's times are counted from it. The zero value means now.
 	Arrived time.Time
 	// Room is what Reserve or ReserveConversion gave. It grows with replies and patches. Nil sets them no limit.

@@ -173,7 +173,7 @@ func TestCloseEndsShadowCallsAndWaitsForTheirRecords(t *testing.T) {
 		d := newDispatcher(t, scriptedPool{"a": {delay: time.Hour}})
 		var record *decision.Record
 		result := run(t, d, tableOf(plugin("a", api.Validating, shadow)), api.Validating)
-		result.WhenFinished(func(finished *decision.Record) { record = finished })
+		result.WhenFinished(func(*decision.Record) {}, func(finished *decision.Record) { record = finished })
 		d.Close()
 		equal(t, outcomes(record), []string{"a:abandoned"})
 	})

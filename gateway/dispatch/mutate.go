@@ -162,7 +162,7 @@ func (ch *chain) advance(c *call) {
 			ch.reinvoke = append(ch.reinvoke, ch.upToDate...)
 			ch.upToDate = nil
 		}
-		c.record.Overwrote = overwrites(ch.changedBy, c)
+		ch.request.noteMutation(mutation{c.record, ch.attributes.Object, c.patched, c.changes})
 		ch.changedBy = append(ch.changedBy, c)
 	}
 	ch.merger.add(c, ch.attributes.Object)

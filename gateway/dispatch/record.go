@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/usher-gateway/usher/gateway/dispatch/patch"
 	"github.com/usher-gateway/usher/gateway/dispatch/review"
 	"github.com/usher-gateway/usher/gateway/dispatch/verdict"
 	"github.com/usher-gateway/usher/gateway/observe/decision"
@@ -15,15 +15,15 @@ import (
 
 // These limits bound the size of a record.
 const (
-	maxName     = 256 // bytes of a name or path
-	maxListed   = 100 // plugins for other resources that are listed by name
-	maxPaths    = 64  // changed paths of one call
-	maxWarnings = 16  // warnings of one call
+	maxName   = 256 // bytes of a name or path
+	maxListed = 100 // plugins for other resources that are listed by name
+	maxPaths  = 64  // changed paths of one call
 )
 
 // recordAdmission writes into the record what the admission request is about.
 func (r *request) recordAdmission() {
 	admission := r.admission
+	r.record.Entry = r.route.Label
 	r.record.UID = clipName(string(admission.UID))
 	r.record.Operation = string(admission.Operation)
 	r.record.DryRun = admission.IsDryRun()
@@ -69,10 +69,11 @@ func (r *request) recordSkip(p *routing.Plugin, reason routing.SkipReason) {
 func (r *request) recordOutcome(c *call) {
 	record := c.record
 	record.Outcome = c.outcome()
+	message := ""
 	if record.Outcome == decision.Denied {
 		denial := verdict.Denied(c.plugin.Name, c.reply.Result)
 		record.Code = denial.Status.Code
-		record.Message = clipText(denial.Text())
+		message = denial.Text()
 	}
 	if c.err != nil {
 		record.Cause = c.err.Cause
@@ -85,32 +86,74 @@ func (r *request) recordOutcome(c *call) {
 	record.Changed = clipNames(paths, maxPaths)
 	record.MoreChanged = max(len(paths)-maxPaths, 0)
 	if c.reply != nil {
-		record.Warnings = clipNames(c.reply.Warnings, maxWarnings)
+		r.recordWords(record, message, c.reply.Warnings)
 		if c.reply.Misplaced {
 			record.Cause = review.Misplaced
 			record.Detail = `it sent its Status under "result"; the key must be "status"`
 		}
 	}
-	if r.admission.Secret() && !r.explaining() {
-		// The plugin's words could quote the credential.
-		record.Message = ""
-		record.Warnings = nil
+}
+
+// recordCalls puts the calls into the record. All calls must be over.
+func (r *request) recordCalls() {
+	r.sortCalls()
+	r.record.Calls = make([]*decision.Call, len(r.calls))
+	for i, c := range r.calls {
+		r.completeCall(c.record, c.began)
+		r.record.Calls[i] = c.record
 	}
 }
 
-// recordCalls puts the calls into the record, in the order of the plugins and with the second round last.
-// All calls must be over.
-func (r *request) recordCalls() {
+// interimRecord returns a copy of the record as it is while shadow or held calls are under way.
+func (r *request) interimRecord() *decision.Record {
+	r.sortCalls()
+	interim := *r.record
+	interim.Span = nil
+	interim.Calls = make([]*decision.Call, 0, len(r.calls))
+	for _, c := range r.calls {
+		var record decision.Call
+		switch p := c.plugin; {
+		case c.over():
+			record = *c.record
+			record.Span = nil
+		case p.Spec.Mode == api.Shadow:
+			record = decision.Call{Plugin: p.Name, Mode: api.Shadow, URL: p.Location, Outcome: decision.Running}
+		default:
+			continue // It has been cancelled.
+		}
+		r.completeCall(&record, c.began)
+		interim.Calls = append(interim.Calls, &record)
+	}
+	interim.Finish(interim.Code == 0, r.changed)
+	return &interim
+}
+
+// sortCalls puts the calls in the order of the plugins, with the second round last.
+func (r *request) sortCalls() {
 	slices.SortStableFunc(r.calls, func(a, b *call) int {
 		return cmp.Or(a.round()-b.round(), routing.Compare(a.plugin, b.plugin))
 	})
-	r.record.Calls = make([]*decision.Call, len(r.calls))
-	for i, c := range r.calls {
-		if c.record.Outcome == "" {
-			c.recordUnused()
-		}
-		c.record.Start = c.began.Sub(r.record.Time)
-		r.record.Calls[i] = c.record
+}
+
+// completeCall gives a call's record its start, and an outcome if the call was never judged.
+func (r *request) completeCall(record *decision.Call, began time.Time) {
+	record.Start = began.Sub(r.record.Time)
+	switch {
+	case record.Outcome != "":
+	case record.Invocation == decision.Early:
+		record.Outcome = decision.Discarded
+	default:
+		record.Outcome = decision.Abandoned
+	}
+}
+
+// over reports whether no other goroutine works on a call any more. The review must have been answered.
+func (c *call) over() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return c.done == nil
 	}
 }
 
@@ -119,36 +162,6 @@ func (c *call) round() int {
 		return 2
 	}
 	return 1
-}
-
-// recordUnused gives an outcome to a call that was never judged.
-func (c *call) recordUnused() {
-	c.record.Outcome = decision.Abandoned
-	if c.record.Invocation == decision.Early {
-		c.record.Outcome = decision.Discarded
-	}
-}
-
-// overwrites finds where a call replaced or removed what an earlier plugin had set, or put back what it had removed.
-func overwrites(earlier []*call, c *call) []decision.Overwrite {
-	var found []decision.Overwrite
-	for _, other := range earlier {
-		if other.plugin == c.plugin {
-			continue
-		}
-		for _, change := range first(c.changes, maxPaths) {
-			if len(found) < maxPaths && overwritesAny(change, first(other.changes, maxPaths)) {
-				found = append(found, decision.Overwrite{Plugin: other.plugin.Name, Path: clipName(change.Path)})
-			}
-		}
-	}
-	return slices.Compact(found)
-}
-
-func overwritesAny(change patch.Change, earlier []patch.Change) bool {
-	return slices.ContainsFunc(earlier, func(old patch.Change) bool {
-		return patch.Overlap(old.Path, change.Path) && (change.Op != "add" || old.Op == "remove")
-	})
 }
 
 func clipText(text string) string { return review.Clip(text, decision.MaxText) }

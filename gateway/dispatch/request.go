@@ -22,6 +22,8 @@ type request struct {
 	route      *routing.Route
 	purpose    Purpose
 	tracer     trace.Tracer
+	// callerTrace is the trace id that came with the review, if any.
+	callerTrace string
 	// room pays for the calls that are not optional.
 	room           *budget.Lease
 	shadowLifetime context.Context //nolint:containedctx // Shadow calls outlive the request's own context.
@@ -36,6 +38,8 @@ type request struct {
 	record  *decision.Record
 	// changed is true if the mutators changed the object.
 	changed bool
+	// untold is the latest mutation, until the record has it in words.
+	untold mutation
 
 	calls     []*call
 	warnCalls []warnCall
@@ -59,6 +63,7 @@ func (d *Dispatcher) newRequest(ctx context.Context, route *routing.Route, optio
 		route:          route,
 		purpose:        options.Purpose,
 		tracer:         options.Tracer,
+		callerTrace:    options.CallerTrace,
 		room:           options.Room,
 		shadowLifetime: d.lifetime,
 		record:         decision.NewRecord(options.Phase, options.Arrived, trace.SpanFromContext(ctx)),

@@ -35,17 +35,28 @@ type Result struct {
 
 // Wait waits until all calls are over, including shadow and held calls, and returns the finished record.
 func (res *Result) Wait() *decision.Record {
+	res.request.noteMutation(mutation{})
 	return res.request.finish()
 }
 
-// WhenFinished passes the finished record to a function, without making the caller wait for shadow or held calls.
-// If there are any, the function runs later, in a goroutine that Dispatcher.Close waits for.
-func (res *Result) WhenFinished(receive func(*decision.Record)) {
+// WhenFinished passes the finished record to receive, without making the caller wait for shadow or held calls.
+// If there are any, meanwhile gets an interim record at once, and the ID that it gives that is the finished one's too.
+// Then receive runs later, in a goroutine that Dispatcher.Close waits for.
+//
+// It does the work on the record that the answer need not wait for, so call it after the answer is written.
+func (res *Result) WhenFinished(meanwhile, receive func(*decision.Record)) {
 	r := res.request
+	r.noteMutation(mutation{})
+	if r.admission != nil {
+		r.recordLink(res.Object)
+	}
 	if !r.outlivesAnswer {
 		receive(r.finish())
 		return
 	}
+	interim := r.interimRecord()
+	meanwhile(interim)
+	r.record.ID = interim.ID
 	r.dispatcher.goroutines.Go(func() { receive(r.finish()) })
 }
 
@@ -72,4 +83,5 @@ func (res *Result) seal() {
 		res.fail(LogPanic(res.request.dispatcher.log, cause))
 	}
 	res.Record.Duration = time.Since(res.Record.Time)
+	res.Record.Link.Answered = res.Record.Duration
 }

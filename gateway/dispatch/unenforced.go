@@ -24,7 +24,9 @@ func (r *request) shadow(p *routing.Plugin, object []byte) {
 		return
 	}
 	r.outlivesAnswer = true
+	c.done = make(chan struct{})
 	r.background(func() {
+		defer close(c.done)
 		defer r.recordOutcome(c)
 		r.try(ctx, c)
 	})
@@ -48,6 +50,7 @@ func (r *request) try(ctx context.Context, c *call) {
 	defer r.endCall(c) // This recovers from a panic in apply.
 	r.run(ctx, c)
 	r.apply(ctx, c, c.object, true)
+	r.recordChanges(mutation{c.record, c.object, c.patched, c.changes})
 	c.patched = nil
 	c.next = nil
 }

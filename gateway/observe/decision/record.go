@@ -17,10 +17,10 @@ import (
 	"github.com/usher-gateway/usher/plugins/api"
 )
 
-// MaxText is the most bytes of a message that a record keeps.
+// MaxText is the most bytes of usher's own explanation that a record keeps.
 const MaxText = 1024
 
-// Record is one review. It is not modified once it is in a Store.
+// Record is one review.
 type Record struct {
 	// ID is unique across replicas and restarts. Within one process it rises with time. The Store sets it.
 	ID       uint64        `json:"id"`
@@ -68,6 +68,7 @@ type Record struct {
 	// Unlisted counts the plugins for other resources, if there are too many to list in NotCalled.
 	Unlisted int `json:"unlisted,omitempty"`
 
+	Link Link `json:"-"`
 	// Span is the review's span, begun and not yet ended. The observer ends it.
 	Span trace.Span `json:"-"`
 }
@@ -164,24 +165,10 @@ const (
 	Running    Outcome = "running"     // a shadow call that is still under way
 )
 
-// Change is one thing that a mutator did to the object.
-type Change struct {
-	Path string `json:"path"`
-	// Text is as in "added container mesh-proxy".
-	Text string `json:"text"`
-}
-
-// Overwrite is a change to what an earlier plugin had changed.
-type Overwrite struct {
-	Plugin string `json:"plugin"`
-	Path   string `json:"path"`
-	// Text is that of the Change which overwrote.
-	Text string `json:"text,omitempty"`
-}
-
-// Finish sets Overhead and Result. Duration and all calls must be final.
+// Finish sets Overhead, Result and the calls' overwrites. Duration and the calls must be final.
 func (r *Record) Finish(allowed, changed bool) {
 	r.Overhead = r.Duration - r.waited()
+	FindOverwrites(r.Calls)
 	switch {
 	case allowed && changed:
 		r.Result = ResultChanged

@@ -20,11 +20,14 @@ const (
 	MaxLimit     = 500
 )
 
+const maxQueryBytes = 2048
+
 // Query selects stories. A field that is not set selects all.
 type Query struct {
 	Namespace string
 	// Kind is a kind or a resource, with or without its group, as in "Deployment" or "deployments.apps".
 	Kind string
+	// Name may end with a star, which stands for any rest.
 	Name string
 	// Owned also selects the objects that the workload with this Kind and Name controls.
 	Owned bool
@@ -37,7 +40,7 @@ type Query struct {
 	Outcome decision.Outcome
 	User    string
 	DryRun  *bool
-	// Since and Until bound the time at which a story begins.
+	// Since and Until bound the time at which a review that passes the other filters arrived.
 	Since, Until Moment
 
 	Limit    int
@@ -129,11 +132,14 @@ func ParseQuery(values url.Values) (Query, error) {
 
 // Validate reports what is wrong with a query's filters.
 func (q Query) Validate() error {
-	known := []decision.Result{
-		decision.ResultAllowed, decision.ResultChanged, decision.ResultDenied, decision.ResultFailed,
+	if size := len(q.Namespace + q.Kind + q.Name + q.Text + q.Plugin + q.User); size > maxQueryBytes {
+		return fmt.Errorf("the filters take %d bytes, and the limit is %d", size, maxQueryBytes)
+	}
+	if _, err := parseCursor(q.Continue); err != nil {
+		return err
 	}
 	for _, result := range q.Results {
-		if !slices.Contains(known, result) {
+		if !slices.Contains(results, result) {
 			return fmt.Errorf("the result %.64q is not allowed, changed, denied or failed", result)
 		}
 	}

@@ -34,8 +34,11 @@ type Story struct {
 	// Incomplete says that other reviews may belong to the request, but cannot be told from those of another.
 	Incomplete bool `json:"incomplete,omitempty"`
 
-	// Reviews are in the order of time.
+	// Reviews are in the order in which the apiserver sent them.
 	Reviews []*decision.Record `json:"reviews"`
+
+	// doubtful says that it is Incomplete because of another request, and not for lack of records.
+	doubtful bool
 }
 
 // List is one page of stories, newest first.
