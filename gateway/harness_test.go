@@ -47,7 +47,9 @@ type rig struct {
 	client   *http.Client
 	registry *registry.Registry
 	records  chan *decision.Record
-	tracer   trace.Tracer
+	// store gets only the interim records. A test may add the finished ones.
+	store  *decision.Store
+	tracer trace.Tracer
 }
 
 func newRig(t *testing.T) *rig {
@@ -72,6 +74,7 @@ func assemble(t *testing.T, plugins *plugintest.Server, env routing.Environment,
 		client:   &http.Client{Timeout: patience},
 		registry: registry.New(env),
 		records:  make(chan *decision.Record, 10_000),
+		store:    decision.NewStore(),
 		tracer:   noop.Tracer{},
 	}
 	log := slog.New(slog.DiscardHandler)
@@ -88,7 +91,7 @@ func assemble(t *testing.T, plugins *plugintest.Server, env routing.Environment,
 func (r *rig) Tracer() trace.Tracer                    { return r.tracer }
 func (*rig) Propagator() propagation.TextMapPropagator { return propagation.TraceContext{} }
 func (*rig) Observe(*decision.Record)                  {}
-func (*rig) AddInterim(*decision.Record)               {}
+func (r *rig) AddInterim(record *decision.Record)      { r.store.AddInterim(record) }
 func (r *rig) Add(record *decision.Record)             { r.records <- record }
 
 // nextRecord waits for the next finished record.

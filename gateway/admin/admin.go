@@ -27,7 +27,7 @@ import (
 
 	"github.com/usher-gateway/usher/gateway/dispatch/review"
 	"github.com/usher-gateway/usher/gateway/dispatch/upstream"
-	"github.com/usher-gateway/usher/gateway/observe/decision"
+	"github.com/usher-gateway/usher/gateway/observe/story"
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/plugins/manifest"
 	"github.com/usher-gateway/usher/routing"
@@ -103,7 +103,7 @@ type Config struct {
 	Upstream   upstream.Config
 	Health     Health
 	Dispatcher Explainer
-	Decisions  *decision.Store
+	Stories    *story.Finder
 	// Console serves every path outside the API.
 	Console http.Handler
 	Log     *slog.Logger

@@ -78,15 +78,15 @@ paths:
     get:
       operationId: listDecisions
       summary: List this replica's recent decisions, newest first
-      description: Needs get on admissionplugins/decisions.
+      description: Needs get on admissionplugins/decisions, in the whole cluster or in the namespace that is asked for.
       parameters:
-      - {name: limit, in: query, schema: {type: integer, minimum: 1, default: 100}}
+      - {name: limit, in: query, schema: {type: integer, minimum: 1, default: 100}, description: "A list has 1,000 at most."}
       - {name: phase, in: query, schema: {$ref: "#/components/schemas/Type"}}
       - {name: result, in: query, schema: {$ref: "#/components/schemas/Result"}}
-      - {name: namespace, in: query, schema: {type: string}}
+      - {$ref: "#/components/parameters/namespace"}
       - {name: plugin, in: query, schema: {type: string}, description: Only those with a call to this plugin.}
       - {name: outcome, in: query, schema: {$ref: "#/components/schemas/Outcome"}, description: Only those with such a call.}
-      - {name: q, in: query, schema: {type: string}, description: "Text in the kind, resource, namespace/name, user, operation, uid or trace id."}
+      - {$ref: "#/components/parameters/q"}
       responses:
         "200":
           description: The decisions.
@@ -102,9 +102,10 @@ paths:
   /v1/decisions/{id}:
     get:
       operationId: getDecision
-      summary: Read one decision
-      description: Needs get on admissionplugins/decisions.
+      summary: Read one decision, of any replica
+      description: Needs the same right as the list.
       parameters:
+      - {$ref: "#/components/parameters/namespace"}
       - {name: id, in: path, required: true, schema: {type: integer}}
       responses:
         "200": {description: The decision., content: {application/json: {schema: {$ref: "#/components/schemas/Decision"}}}}
@@ -119,9 +120,9 @@ paths:
         second is named in replicas.
       parameters:
       - {$ref: "#/components/parameters/namespace"}
-      - {name: kind, in: query, schema: {type: string}, description: "A kind or a resource, with or without its group: Deployment, deployments.apps."}
-      - {name: name, in: query, schema: {type: string}, description: The object's name.}
-      - {name: owned, in: query, schema: {type: boolean}, description: "With kind and name, also the objects that this workload controls."}
+      - {name: kind, in: query, schema: {type: string}, description: "A kind, a resource or a built-in short name, with or without its group: Deployment, deploy, deployments.apps."}
+      - {name: name, in: query, schema: {type: string}, description: "The object's name. A star at its end stands for any rest."}
+      - {name: owned, in: query, schema: {type: boolean}, description: "With kind and name, also the creation of the objects that this workload controls."}
       - {$ref: "#/components/parameters/q"}
       - {name: result, in: query, schema: {type: string}, description: "allowed, changed, denied or failed; or several, with commas."}
       - {name: slow, in: query, schema: {type: boolean}, description: Only slow requests.}
@@ -313,8 +314,8 @@ components:
         result: {$ref: "#/components/schemas/Result"}
         code: {type: integer}
         slow: {type: boolean, description: A review took 500 ms or more.}
-        incomplete: {type: boolean, description: "Other reviews may belong to it, but they cannot be told from those of another request."}
-        reviews: {type: array, items: {$ref: "#/components/schemas/Decision"}, description: In the order of time.}
+        incomplete: {type: boolean, description: "Other reviews may belong to it. They cannot be told from another request's, are no longer kept, or are on a replica that did not answer."}
+        reviews: {type: array, items: {$ref: "#/components/schemas/Decision"}, description: In the order in which the apiserver sent them.}
     Reach:
       type: object
       description: From when on the replicas that answered have kept everything.

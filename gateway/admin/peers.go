@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/usher-gateway/usher/gateway/cluster"
+	"github.com/usher-gateway/usher/gateway/observe/story"
 )
 
 const (
@@ -26,23 +27,19 @@ const (
 
 // Peers are the other replicas of a gateway. The paths under /v1/replica/ are for them alone.
 type Peers interface {
-	// Get sends a GET to all of them at once, with this replica's own credentials. It returns when all have
+	// Get sends a GET to all but some at once, with this replica's own credentials. It returns when all have
 	// answered, or ctx has ended.
-	Get(ctx context.Context, pathAndQuery string) []PeerAnswer
+	Get(ctx context.Context, pathAndQuery string, except ...string) []PeerAnswer
 }
 
 // PeerAnswer is one replica's body, or why there is none.
-type PeerAnswer struct {
-	Replica string
-	Body    []byte
-	Err     error
-}
+type PeerAnswer = story.PeerAnswer
 
 // Alone is the Peers of a gateway without a cluster.
 type Alone struct{}
 
 // Get has nobody to ask.
-func (Alone) Get(context.Context, string) []PeerAnswer { return nil }
+func (Alone) Get(context.Context, string, ...string) []PeerAnswer { return nil }
 
 // mayAsPeer checks that the caller is another replica.
 func (r *request) mayAsPeer() error {
@@ -63,12 +60,14 @@ type Replicas struct {
 }
 
 // Get gives the answers in the order of the members.
-func (r Replicas) Get(ctx context.Context, pathAndQuery string) []PeerAnswer {
+func (r Replicas) Get(ctx context.Context, pathAndQuery string, except ...string) []PeerAnswer {
 	members, err := r.Members()
 	if err != nil {
 		return []PeerAnswer{{Replica: "any other replica", Err: err}}
 	}
-	members = slices.DeleteFunc(slices.Clone(members), func(m cluster.Member) bool { return m.Name == r.Self })
+	members = slices.DeleteFunc(slices.Clone(members), func(m cluster.Member) bool {
+		return m.Name == r.Self || slices.Contains(except, m.Name)
+	})
 	answers := make([]PeerAnswer, len(members))
 	var asking sync.WaitGroup
 	for i, member := range members {

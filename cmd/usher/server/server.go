@@ -20,6 +20,7 @@ import (
 	"github.com/usher-gateway/usher/gateway/dispatch"
 	"github.com/usher-gateway/usher/gateway/dispatch/upstream"
 	"github.com/usher-gateway/usher/gateway/observe/decision"
+	"github.com/usher-gateway/usher/gateway/observe/story"
 	"github.com/usher-gateway/usher/gateway/observe/telemetry"
 	"github.com/usher-gateway/usher/routing"
 	"github.com/usher-gateway/usher/routing/entries"
@@ -130,6 +131,8 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) error {
 	s.startHealth(ctx, peers)
 	s.dispatcher = dispatch.New(s.pool, s.log)
 	decisions := decision.NewStore()
+	stories := story.NewFinder(decisions, s.name, peers.Get)
+	s.background.Go(func() { stories.KeepNotable(ctx) })
 
 	api := admin.New(admin.Config{
 		Backend:    backend,
@@ -142,7 +145,7 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) error {
 		Upstream:   s.upstream,
 		Health:     s.health,
 		Dispatcher: s.dispatcher,
-		Decisions:  decisions,
+		Stories:    stories,
 		Console:    console.Handler(),
 		Log:        s.log,
 	})

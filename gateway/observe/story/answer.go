@@ -49,7 +49,9 @@ type report struct {
 
 // Answer gives what is to be sent as JSON to a replica that has asked a question. It holds links, so nobody else may
 // get it. An error means that the question is not valid.
-func (f *Finder) Answer(question string, values url.Values) (any, error) { return f.report(question, values) }
+func (f *Finder) Answer(question string, values url.Values) (any, error) {
+	return f.report(question, values)
+}
 
 func (f *Finder) report(question string, values url.Values) (r *report, err error) {
 	r = &report{Format: decision.Format, Asked: time.Now(), replica: f.name}

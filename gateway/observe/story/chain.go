@@ -18,6 +18,8 @@ const (
 	maxLooseGap = 2 * time.Second
 	// maxSkew is how far the clocks of two replicas may still be apart after they have been compared.
 	maxSkew = 250 * time.Millisecond
+	// lostLabel counts as one more part that differs.
+	lostLabel = 1 << 31
 )
 
 // A chain is reviews that are known to belong to one API request, in their order.
@@ -25,11 +27,13 @@ type chain struct {
 	reviews []*decision.Record
 	// second says that the apiserver's second round has begun.
 	second bool
-	// doubtful says that it may go on in another chain, and closed that no more reviews may be joined to it.
-	doubtful, closed bool
-	// claims counts the later chains that may continue this one, and could as well continue another.
-	claims int
-	heir heir
+	// doubtful says that it may belong together with another chain.
+	doubtful bool
+	// claimed says that a later chain may have continued it after its last review.
+	claimed bool
+	// explained says that an earlier review has left the very object that it begins with.
+	explained bool
+	heir      heir
 }
 
 // A fit says how well one chain continues another.
@@ -71,6 +75,7 @@ func (c *chain) extend(next *chain) {
 	}
 	c.reviews = append(c.reviews, next.reviews...)
 	c.doubtful = c.doubtful || next.doubtful
+	c.claimed = false
 	c.heir = heir{}
 }
 
@@ -101,16 +106,24 @@ func (c *chain) before(next *chain) (fit, bool) {
 	sameName := a.Name == b.Name || strings.HasSuffix(a.Name, "*")
 	// Other webhooks add labels, and seldom take any away. But labels decide which entries a request passes, so
 	// requests with different ones can leave chains that look like the halves of one.
-	keepsLabels := a.Link.Out.Labels&^b.Link.In.Labels == 0 || b.Link.In.Whole == 0
+	if a.Link.Out.Labels&^b.Link.In.Labels != 0 {
+		f.differences |= lostLabel
+		f.unproven = true
+	}
 	switch {
-	case !inTime || !sameName || !keepsLabels:
+	case !inTime || !sameName:
 		return f, false
 	case next.validating():
 		return f, true
+	case earlier == nil && !c.second && b.Link.Position >= a.Link.Position:
+		return f, true
+	case earlier == nil && c.doubtful && b.Link.Reinvocable:
+		f.unproven = true // Its first call may be in the part of the request that the chain lacks.
+		return f, f.differences&lostLabel == 0
 	case earlier == nil:
-		swapped := f.differences == 0 && a.Replica != b.Replica && f.gap < maxSkew // by the clocks
-		return f, !c.second && (b.Link.Position >= a.Link.Position || swapped)
-	case earlier.Round == 2:
+		swapped := a.Replica != b.Replica && f.gap < maxSkew // by the clocks
+		return f, !c.second && swapped && f.differences == 0
+	case earlier.Round == 2 || f.unproven:
 		return f, false
 	}
 	return c.again(f, earlier, b)
@@ -132,7 +145,8 @@ func (c *chain) again(f fit, earlier, next *decision.Record) (fit, bool) {
 	}
 	kept, undone := traces(origin, left, got)
 	due := left.Whole != earlier.Link.Out.Whole
-	f.unproven = !due && (!kept || got.Leaves <= left.Leaves)
+	proven := due && (kept || got.Leaves >= left.Leaves) || kept && got.Leaves > left.Leaves
+	f.unproven = !proven || c.claimed
 	return f, !undone && (kept || got.Leaves > origin.Leaves)
 }
 

@@ -32,6 +32,7 @@ type Story struct {
 	Code int32 `json:"code,omitempty"`
 	Slow bool  `json:"slow,omitempty"`
 	// Incomplete says that other reviews may belong to the request, but cannot be told from those of another.
+	// Or they are no longer kept, or on a replica that did not answer.
 	Incomplete bool `json:"incomplete,omitempty"`
 
 	// Reviews are in the order in which the apiserver sent them.

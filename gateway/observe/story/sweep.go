@@ -42,8 +42,11 @@ func arrivalOf(r *decision.Record) arrival { return arrival{stageOf(r).stage, r.
 
 func newSweep(chains []*chain, fits func(_, _ *chain) (fit, bool), surrounded func(*decision.Record) bool) *sweep {
 	s := &sweep{rest: chains, fits: fits, surrounded: surrounded, arrivals: map[arrival]int{}}
+	left := map[uint64]bool{}
 	for _, c := range chains {
 		*c = chain{reviews: c.reviews, doubtful: c.doubtful} // An earlier sweep may have left its notes.
+		c.explained = left[c.first().Link.In.Whole]
+		left[c.last().Link.Out.Whole] = true
 		s.arrivals[stageOf(c.first())]++
 		if c.first().Link.In.Whole != 0 {
 			s.arrivals[arrivalOf(c.first())]++
@@ -62,7 +65,9 @@ func (s *sweep) run() (joined []*chain) {
 			slices.MinFunc(rivals, byPreference).chain.extend(next)
 			continue
 		}
-		doubt(rivals, next)
+		for _, f := range rivals {
+			f.chain.doubtful, f.chain.claimed, next.doubtful = true, true, true
+		}
 		joined = append(joined, next)
 	}
 	return joined
@@ -72,13 +77,10 @@ func (s *sweep) run() (joined []*chain) {
 func (s *sweep) rivals(earlier []*chain, next *chain) []fit {
 	var exact, loose []fit
 	for _, c := range earlier {
-		if c.closed {
-			continue
-		}
 		switch f, ok := s.fits(c, next); {
 		case ok && f.differences == 0:
 			exact = append(exact, f)
-		case ok:
+		case ok && (!c.claimed || f.gap <= maxLooseGap): // An old doubt must not spread to all later requests.
 			loose = append(loose, f)
 		}
 	}
@@ -86,24 +88,12 @@ func (s *sweep) rivals(earlier []*chain, next *chain) []fit {
 	if len(exact) > 0 && s.arrivals[arrivalOf(next.first())] <= s.arrivals[arrivalOf(exact[0].chain.first())] {
 		return exact
 	}
-	loose = slices.DeleteFunc(loose, s.hasBetterHeir)
+	loose = slices.DeleteFunc(loose, func(f fit) bool { return s.heirOf(f.chain) == 0 })
 	if len(exact) > 0 || len(loose) == 0 {
 		return append(exact, loose...)
 	}
 	fewest := slices.MinFunc(loose, byDifferences).differences
 	return slices.DeleteFunc(loose, func(f fit) bool { return f.differences != fewest && f.differences&fewest == fewest })
-}
-
-// hasBetterHeir reports whether a chain that is still to come continues an earlier one better than this fit does.
-func (s *sweep) hasBetterHeir(f fit) bool {
-	c := f.chain
-	if c.last().Link.Out.Whole == 0 {
-		return false
-	}
-	if c.heir.remaining == 0 || c.heir.remaining > len(s.rest) {
-		c.heir = s.bestHeir(c)
-	}
-	return c.heir.differences < bits.OnesCount32(f.differences)
 }
 
 // heir is the chain to come that continues an earlier one best.
@@ -114,14 +104,20 @@ type heir struct {
 	remaining int
 }
 
-func (s *sweep) bestHeir(c *chain) heir {
-	best := heir{differences: math.MaxInt, remaining: -1}
-	for i := 0; i < len(s.rest) && best.differences > 0; i++ {
-		if f, ok := s.fits(c, s.rest[i]); ok && !f.unproven && bits.OnesCount32(f.differences) < best.differences {
-			best = heir{differences: bits.OnesCount32(f.differences), remaining: len(s.rest) - i}
+// heirOf returns in how few parts a chain that is still to come differs from this one, if it can continue it.
+func (s *sweep) heirOf(c *chain) (differences int) {
+	if c.heir.remaining != 0 && c.heir.remaining <= len(s.rest) {
+		return c.heir.differences
+	}
+	c.heir = heir{differences: math.MaxInt, remaining: -1}
+	for i := 0; i < len(s.rest) && c.heir.differences > 0 && c.last().Link.Out.Whole != 0; i++ {
+		f, ok := s.fits(c, s.rest[i])
+		possible := ok && (f.differences == 0 || !f.unproven && !s.rest[i].explained)
+		if count := bits.OnesCount32(f.differences); possible && count < c.heir.differences {
+			c.heir = heir{differences: count, remaining: len(s.rest) - i}
 		}
 	}
-	return best
+	return c.heir.differences
 }
 
 // settled reports whether next can be joined to any of its rivals without a risk of mixing different requests.
@@ -136,7 +132,8 @@ func (s *sweep) settled(rivals []fit, next *chain) bool {
 		return true
 	}
 	known := s.surrounded(f.chain.last()) && s.surrounded(next.first())
-	return known && !f.unproven && f.gap <= maxLooseGap && !s.contested(f, next)
+	best := bits.OnesCount32(f.differences) <= s.heirOf(f.chain)
+	return known && best && !f.unproven && f.gap <= maxLooseGap && !s.contested(f, next)
 }
 
 // contested reports whether another request fits a chain as well as next does, while one of them continues none.
@@ -152,21 +149,6 @@ func (s *sweep) contested(f fit, next *chain) bool {
 		g, ok := s.fits(f.chain, other)
 		return ok && g.differences == f.differences && g.gap <= maxLooseGap
 	})
-}
-
-// doubt marks chains that may belong together. Once several rivals have had as many claims, each has found its heir,
-// though it is unknown which. They are closed then, so that they cast no doubt on later requests.
-func doubt(rivals []fit, next *chain) {
-	claims := 0
-	for _, f := range rivals {
-		next.doubtful = true
-		f.chain.doubtful = true
-		f.chain.claims++
-		claims = max(claims, f.chain.claims)
-	}
-	for _, f := range rivals {
-		f.chain.closed = len(rivals) > 1 && claims >= len(rivals)
-	}
 }
 
 func byDifferences(a, b fit) int {

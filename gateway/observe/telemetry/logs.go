@@ -16,13 +16,18 @@ import (
 const linesPerSecond = 100
 
 type logs struct {
-	log     *slog.Logger
-	limit   *rate.Limiter
+	log *slog.Logger
+	// limits has one for each rank, so that no flood of changed or slow reviews drops a refusal.
+	limits  [decision.Refused + 1]*rate.Limiter
 	dropped atomic.Int64
 }
 
 func newLogs(log *slog.Logger) *logs {
-	return &logs{log: log, limit: rate.NewLimiter(linesPerSecond, 10*linesPerSecond)}
+	l := &logs{log: log}
+	for rank := range l.limits {
+		l.limits[rank] = rate.NewLimiter(linesPerSecond, 10*linesPerSecond)
+	}
+	return l
 }
 
 // loggedCall is a call as it appears in the log. It has none of the plugin's own words.
@@ -41,7 +46,7 @@ func (l *logs) observe(r *decision.Record) {
 	if !l.log.Enabled(context.Background(), level) {
 		return
 	}
-	if !l.limit.Allow() {
+	if !l.limits[r.Rank()].Allow() {
 		l.dropped.Add(1)
 		return
 	}
@@ -51,10 +56,14 @@ func (l *logs) observe(r *decision.Record) {
 		slog.Int("code", int(r.Code)),
 		slog.String("error", r.Error),
 		slog.String("phase", string(r.Phase)),
+		slog.String("entry", r.Entry),
 		slog.String("operation", r.Operation),
 		slog.String("kind", r.Kind),
 		slog.String("namespace", r.Namespace),
 		slog.String("name", r.Name),
+		slog.String("owner", r.Owner),
+		slog.Bool("dry_run", r.DryRun),
+		slog.Bool("slow", slow(r)),
 		slog.String("user", r.User),
 		slog.String("uid", r.UID),
 		slog.String("trace_id", r.TraceID),
@@ -65,7 +74,8 @@ func (l *logs) observe(r *decision.Record) {
 	l.log.LogAttrs(context.Background(), level, "review", attributes...)
 }
 
-// levelOf is Warn for a review with a failure, Info for one with a denial, and Debug for any other.
+// levelOf is Warn for a review with a failure, Info for one with a denial or a change or that is slow, and Debug for
+// any other.
 func levelOf(r *decision.Record) slog.Level {
 	has := func(outcome decision.Outcome) bool {
 		return slices.ContainsFunc(r.Calls, func(c *decision.Call) bool { return c.Outcome == outcome })
@@ -73,11 +83,18 @@ func levelOf(r *decision.Record) slog.Level {
 	switch {
 	case r.Result == decision.ResultFailed || has(decision.Failed) || has(decision.FailedOpen):
 		return slog.LevelWarn
-	case has(decision.Denied):
+	case has(decision.Denied) || r.Result == decision.ResultChanged || slow(r):
 		return slog.LevelInfo
 	default:
 		return slog.LevelDebug
 	}
+}
+
+// slow also holds for a review that did not have to wait for its slow call.
+func slow(r *decision.Record) bool {
+	return r.Duration >= decision.Slow || slices.ContainsFunc(r.Calls, func(c *decision.Call) bool {
+		return c.Measured() && c.Duration >= decision.Slow
+	})
 }
 
 func loggedCalls(r *decision.Record) []loggedCall {
@@ -95,6 +112,9 @@ func loggedCalls(r *decision.Record) []loggedCall {
 	return calls
 }
 
-func isEmpty(a slog.Attr) bool { return a.Value.Any() == "" || a.Value.Any() == int64(0) }
+func isEmpty(a slog.Attr) bool {
+	value := a.Value.Any()
+	return value == "" || value == int64(0) || value == false
+}
 
 func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
