@@ -145,7 +145,8 @@ func (c *chain) again(f fit, earlier, next *decision.Record) (fit, bool) {
 	}
 	kept, undone := traces(origin, left, got)
 	due := left.Whole != earlier.Link.Out.Whole
-	proven := due && (kept || got.Leaves >= left.Leaves) || kept && got.Leaves > left.Leaves
+	grew := got.Leaves > left.Leaves
+	proven := kept && (due || grew) || due && grew && left.Leaves > origin.Leaves
 	f.unproven = !proven || c.claimed
 	return f, !undone && (kept || got.Leaves > origin.Leaves)
 }

@@ -133,7 +133,15 @@ func (s *sweep) settled(rivals []fit, next *chain) bool {
 	}
 	known := s.surrounded(f.chain.last()) && s.surrounded(next.first())
 	best := bits.OnesCount32(f.differences) <= s.heirOf(f.chain)
-	return known && best && !f.unproven && f.gap <= maxLooseGap && !s.contested(f, next)
+	return known && best && !f.unproven && f.gap <= maxLooseGap && !s.contested(f, next) && !s.restarts(f.chain, next)
+}
+
+// restarts reports whether the object that next leaves goes on to an entry that a chain has passed for good.
+func (s *sweep) restarts(c, next *chain) bool {
+	left := next.last().Link.Out.Whole
+	return left != 0 && !next.validating() && slices.ContainsFunc(c.reviews, func(r *decision.Record) bool {
+		return !r.Link.Reinvocable && s.arrivals[arrival{stageOf(r).stage, left}] > 0
+	})
 }
 
 // contested reports whether another request fits a chain as well as next does, while one of them continues none.
