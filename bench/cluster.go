@@ -11,6 +11,7 @@ import (
 
 	regv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -46,7 +47,7 @@ func (c *addonCluster) start(ctx context.Context, parent string) error {
 	if err != nil {
 		return err
 	}
-	c.plane, err = rig.StartControlPlane(dir)
+	c.plane, err = rig.StartControlPlane(dir, rig.WithServiceAccounts)
 	if err != nil {
 		return err
 	}
@@ -54,6 +55,9 @@ func (c *addonCluster) start(ctx context.Context, parent string) error {
 		if err := createNamespace(ctx, c.plane, name, labels); err != nil {
 			return err
 		}
+	}
+	if err := c.createAccounts(ctx); err != nil {
+		return err
 	}
 	c.services = map[string]string{}
 	for _, a := range addons() {
@@ -75,6 +79,22 @@ func (c *addonCluster) stop() {
 	if c.plane != nil {
 		c.plane.Stop()
 	}
+}
+
+// createAccounts creates the workloads' ServiceAccounts. The apiserver gives each Pod a volume with a random name
+// for the token, and mounts that into the injected containers too, between the two rounds.
+func (c *addonCluster) createAccounts(ctx context.Context) error {
+	for _, w := range workloads {
+		accounts := c.plane.Client.CoreV1().ServiceAccounts(w.namespace)
+		for _, name := range []string{"default", w.name} {
+			account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}
+			_, err := accounts.Create(ctx, account, metav1.CreateOptions{})
+			if err != nil && !apierrors.IsAlreadyExists(err) {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (c *addonCluster) createService(ctx context.Context, namespace string) error {

@@ -28,7 +28,7 @@ func reads(pointers ...string) func(*api.Spec) {
 // teach has the gateway learn that the others get the object that a gets, and then makes a do something.
 func (r *rig) teach(then http.Handler, others ...*api.AdmissionPlugin) *rig {
 	r.t.Helper()
-	r.set(append(others, r.Mutator("a", plugintest.Allow()))...).mutate(labelledPod)
+	r.set(append(others, r.pure("a", plugintest.Allow()))...).mutate(labelledPod)
 	r.Handle("a", then)
 	r.Drain()
 	return r
@@ -61,7 +61,7 @@ func TestWhenAnEarlyAnswerCounts(t *testing.T) {
 		"its path's parent has gone": {plugintest.Patch(`[{"op":"remove","path":"/metadata/labels/app"}]`), plugintest.Label("b", "1"), reads("/metadata/labels/b"), "a:changed b:discarded(early) b:changed"},
 		"it no longer matches":       {plugintest.Label("app", "db"), plugintest.Deny("no"), plugintest.Labelled("app", "web"), "a:changed b:discarded(early)"},
 		"a denial waits its turn":    {plugintest.After(20*time.Millisecond, plugintest.Deny("a")), plugintest.Deny("b"), reads(), "a:denied b:discarded(early)"},
-		"a failure, nothing changed": {plugintest.Allow(), plugintest.Raw(500, ""), plugintest.Ignore, "a:allowed b:failed-open(early)"},
+		"a failure, nothing changed": {plugintest.Allow(), plugintest.Raw(500, ""), plugintest.Ignore, "a:allowed b:discarded(early) b:failed-open"},
 		"a failure, any change":      {label, plugintest.Raw(500, ""), reads(), "a:changed b:discarded(early) b:failed"},
 		"it has side effects":        {label, plugintest.Allow(), func(s *api.Spec) { s.SideEffects = "NoneOnDryRun" }, "a:changed b:allowed"},
 		"it is isolated":             {plugintest.Allow(), plugintest.Allow(), func(s *api.Spec) { s.Isolate = true }, "a:allowed b:allowed"},
@@ -209,7 +209,7 @@ func TestEarlyCallsNeverChangeTheResult(t *testing.T) {
 		}
 	}
 	t.Log("early calls:", outcomes)
-	for _, outcome := range []decision.Outcome{decision.Allowed, decision.Changed, decision.Discarded, decision.FailedOpen} {
+	for _, outcome := range []decision.Outcome{decision.Allowed, decision.Changed, decision.Discarded, decision.Denied} {
 		if outcomes[outcome] == 0 {
 			t.Errorf("no early call was %s, so that is untested", outcome)
 		}
@@ -218,7 +218,7 @@ func TestEarlyCallsNeverChangeTheResult(t *testing.T) {
 
 func TestDefaultsThatAPatchBringsInAreLearntToo(t *testing.T) {
 	r := newRig(t)
-	r.set(r.Mutator("a", plugintest.Label("a", "1")), r.Mutator("b", plugintest.Allow(), plugintest.Pure, reads("/spec/containers")))
+	r.set(r.pure("a", plugintest.Label("a", "1")), r.Mutator("b", plugintest.Allow(), plugintest.Pure, reads("/spec/containers")))
 	for range 3 {
 		equal(t, r.mutate(labelledPod).calls(), "a:changed b:allowed")
 	}

@@ -21,11 +21,11 @@ import (
 // memory, and the clock moves only when every goroutine is waiting. So the speed of the machine does not matter.
 func withFakeTime(t *testing.T, test func(t *testing.T, r *rig)) {
 	t.Helper()
-	withReplicas(t, 1, func(t *testing.T, replicas []*rig) { test(t, replicas[0]) })
+	withReplicas(t, routing.Environment{}, 1, func(t *testing.T, replicas []*rig) { test(t, replicas[0]) })
 }
 
 // withReplicas is withFakeTime for several gateways, which share the server for their plugins.
-func withReplicas(t *testing.T, count int, test func(t *testing.T, replicas []*rig)) {
+func withReplicas(t *testing.T, env routing.Environment, count int, test func(t *testing.T, replicas []*rig)) {
 	t.Helper()
 	plugins := plugintest.NewServer(t) // Only its handlers and its certificate are used.
 	synctest.Test(t, func(t *testing.T) {
@@ -36,7 +36,7 @@ func withReplicas(t *testing.T, count int, test func(t *testing.T, replicas []*r
 		serve(t, tls.NewListener(toPlugins, plugins.TLS.Clone()), plugins)
 		var replicas []*rig
 		for range count {
-			r, handler := assemble(t, plugins, routing.Environment{}, upstream.Dialer{Dial: toPlugins.dial})
+			r, handler := assemble(t, plugins, env, upstream.Dialer{Dial: toPlugins.dial})
 			toGateway := newPipeListener()
 			serve(t, toGateway, handler)
 			r.url = "http://localhost"

@@ -17,6 +17,7 @@ import (
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/plugins/plugintest"
 	"github.com/usher-gateway/usher/plugins/webhook"
+	"github.com/usher-gateway/usher/routing"
 )
 
 // Whatever the timing, the guesses and the replica, and with identical requests at once, the result is that of the
@@ -24,7 +25,7 @@ import (
 func TestHeldAnswersNeverChangeTheResult(t *testing.T) {
 	seen := map[string]int{}
 	for seed := range uint64(8) {
-		withReplicas(t, 3, func(t *testing.T, rigs []*rig) {
+		withReplicas(t, routing.Environment{}, 3, func(t *testing.T, rigs []*rig) {
 			w := &world{t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 14)), replicas: rigs[:2], serial: rigs[2]}
 			w.build()
 			w.play()

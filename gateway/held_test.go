@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -153,14 +154,57 @@ func TestWhoIsNeverCalledEarlyFromAnotherEntry(t *testing.T) {
 	}
 }
 
-func TestAMutatorWithSideEffectsDoesNotHoldUpTheNext(t *testing.T) {
-	withFakeTime(t, func(t *testing.T, r *rig) {
-		steps := r.apart(r.pure("a", plugintest.Allow()), r.Mutator("b", plugintest.Allow()), r.pure("c", plugintest.Allow()))
-		r.learn(steps, completePod)
-		admit(steps, completePod)
-		equal(t, r.story(), "a:allowed | b:allowed | c:allowed(early)")
-		equal(t, len(r.Calls("c")), 1)
-	})
+// natives are the webhooks with side effects that the apiserver calls itself.
+type natives struct{ route *routing.Route }
+
+func (n *natives) WithSideEffects() *routing.Route { return n.route }
+
+// A mutator without side effects may still look at those of another.
+func TestNoEarlyCallOvertakesSideEffects(t *testing.T) {
+	for place, want := range map[string]string{
+		"in its own entry":  "a:changed | b:allowed | c:allowed(early) | d:changed(early) | a:allowed(early)",
+		"in a shared entry": "a:changed | b:allowed c:allowed | d:changed(early) | a:allowed(early)",
+		"native":            "a:changed | c:allowed | d:changed(early) | a:allowed(early)",
+	} {
+		outside := new(natives)
+		withReplicas(t, routing.Environment{Natives: outside}, 1, func(t *testing.T, replicas []*rig) {
+			r := replicas[0]
+			var made atomic.Int64
+			creates := func(gjson.Result) webhook.Response {
+				made.Add(1)
+				return webhook.Allow()
+			}
+			looksUp := onObject(func(gjson.Result) webhook.Response {
+				if made.Load() == 0 {
+					return webhook.Deny("its Secret does not exist")
+				}
+				return webhook.Allow()
+			})
+			a, b := r.pure("a", labelOnce("a"), ifNeeded), r.Mutator("b", slow(onObject(creates)))
+			c, d := r.pure("c", looksUp), r.pure("d", labelOnce("d"))
+			r.set(a, b, c, d)
+			steps := []step{r.step("a"), r.step("b"), r.step("c"), r.step("d")}
+			var stayNative []*routing.Plugin
+			switch place {
+			case "in a shared entry":
+				steps = []step{r.step("a"), r.step("b", "c"), r.step("d")}
+			case "native":
+				stayNative = append(stayNative, r.registry.Table().Plugin("b"))
+				r.set(a, c, d)
+				steps[1].call = func(review string) answer {
+					time.Sleep(100 * time.Millisecond)
+					return answer{AdmissionResponse: creates(gjson.Result{}), t: t, sent: review}
+				}
+			}
+			outside.route = routing.NewTable(routing.Environment{}, stayNative).All(api.Mutating)
+			for range 20 {
+				made.Store(0)
+				r.settled()
+				equal(t, admit(steps, completePod).Refusal, "")
+			}
+			equal(t, r.story(), want)
+		})
+	}
 }
 
 func TestAHeldAnswerIsForTheSameReviewOnly(t *testing.T) {
@@ -207,7 +251,7 @@ func TestAHeldAnswerCountsOnce(t *testing.T) {
 
 // An adopted webhook keeps its revision through an edit.
 func TestAHeldAnswerDoesNotOutliveAnEdit(t *testing.T) {
-	withFakeTime(t, func(t *testing.T, r *rig) {
+	withFakeTime(t, func(_ *testing.T, r *rig) {
 		a, b := r.pure("a", plugintest.Allow()), r.pure("b", plugintest.Allow())
 		steps := r.apart(a, b)
 		r.learn(steps, completePod)
@@ -217,34 +261,38 @@ func TestAHeldAnswerDoesNotOutliveAnEdit(t *testing.T) {
 	})
 }
 
-func TestAHeldFailure(t *testing.T) {
+// Only a call at its turn can make a plugin's failure policy apply.
+func TestAnEarlyFailureNeverSkipsAPlugin(t *testing.T) {
+	for _, tc := range []struct {
+		first http.Handler
+		wait  time.Duration
+	}{{plugintest.Raw(500, ""), time.Millisecond}, {plugintest.Hang(), time.Millisecond}, {plugintest.Hang(), 1900 * time.Millisecond}} {
+		withFakeTime(t, func(t *testing.T, r *rig) {
+			steps := r.apart(r.pure("a", plugintest.Allow()), r.pure("b", plugintest.Allow(), plugintest.Ignore, plugintest.Timeout(2)))
+			r.learn(steps, completePod)
+			r.Handle("b", tc.first)
+			steps[0].call(reviewOf(completePod))
+			time.Sleep(tc.wait)
+			// It has recovered, and its entry leaves it its whole timeout.
+			r.Handle("b", plugintest.After(1999*time.Millisecond, plugintest.Deny("no")))
+			r.try(r.entry("b")+"?timeout=3s", reviewOf(completePod)).refused(403, "no")
+			equal(t, r.story(), "a:allowed | b:discarded(early) b:denied")
+		})
+	}
+}
+
+func TestNoCallsAreWastedBehindASlowMutator(t *testing.T) {
 	withFakeTime(t, func(t *testing.T, r *rig) {
-		steps := r.apart(r.pure("a", plugintest.Allow()), r.pure("b", plugintest.Allow(), plugintest.Ignore, plugintest.Timeout(2)))
-
-		// One that is over does not skip a plugin which has recovered.
-		r.learn(steps, completePod)
-		r.Handle("b", plugintest.Raw(500, ""))
-		steps[0].call(reviewOf(completePod))
-		time.Sleep(time.Millisecond)
-		r.Handle("b", plugintest.Deny("no"))
-		steps[1].call(reviewOf(completePod)).refused(403, "no")
-		equal(t, r.story(), "a:allowed | b:discarded(early) b:denied")
-
-		// A hung plugin gets its timeout once, which fits in its entry's.
-		r.Handle("b", plugintest.Allow())
-		r.learn(steps, completePod)
-		r.Handle("b", plugintest.Hang())
-		steps[0].call(reviewOf(completePod))
-		time.Sleep(time.Millisecond)
-		r.try(r.entry("b")+"?timeout=3s", reviewOf(completePod)).allowed()
-		equal(t, r.story(), "a:allowed | b:failed-open(early)")
-
-		// A short deadline does not skip it.
-		r.Handle("b", plugintest.Allow())
-		r.learn(steps, completePod)
-		r.Handle("b", plugintest.Hang())
-		steps[0].call(reviewOf(completePod))
-		r.try(r.entry("b")+"?timeout=1s", reviewOf(completePod)).refused(504)
+		steps := r.apart(r.pure("a", plugintest.After(1200*time.Millisecond, plugintest.Allow())), r.pure("b", plugintest.Allow()))
+		for range 3 {
+			var burst sync.WaitGroup
+			for range 20 {
+				burst.Go(func() { admit(steps, completePod) })
+			}
+			burst.Wait()
+			r.settled()
+		}
+		equal(t, len(r.Calls("b")), 60)
 	})
 }
 
@@ -264,7 +312,7 @@ func TestARefusalOrAChangeEndsHeldCallsAtOnce(t *testing.T) {
 }
 
 func TestAReplicaStopsAskingForWhatAnotherOneIsSent(t *testing.T) {
-	withReplicas(t, 2, func(t *testing.T, replicas []*rig) {
+	withReplicas(t, routing.Environment{}, 2, func(t *testing.T, replicas []*rig) {
 		r := replicas[0]
 		var plugins []*api.AdmissionPlugin
 		for _, name := range []string{"a", "b", "c", "d"} {

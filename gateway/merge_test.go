@@ -82,7 +82,7 @@ func TestAPatchOutsideItsWritesDoesNotPassThrough(t *testing.T) {
 
 func TestAnEarlyAnswerPassesThrough(t *testing.T) {
 	r := newRig(t)
-	r.set(r.Mutator("a", plugintest.Allow()), r.Mutator("b", plugintest.Patch(oddPatch), plugintest.Pure))
+	r.set(r.pure("a", plugintest.Allow()), r.Mutator("b", plugintest.Patch(oddPatch), plugintest.Pure))
 	r.mutate(barePod)
 	a := r.mutate(barePod)
 	equal(t, a.calls(), "a:allowed b:changed(early)")

@@ -133,6 +133,12 @@ func (a *Attributes) WantsOriginal(p *Plugin) bool {
 	return resource != a.request.Resource && p.covers(a.request, kind, resource)
 }
 
+// WantsOtherVersion reports whether the apiserver would send the plugin this request in another version.
+func (a *Attributes) WantsOtherVersion(p *Plugin) bool {
+	req := a.request
+	return a.WantsOriginal(p) || !p.covers(req, req.Kind, req.Resource) && p.coversOtherVersion(req)
+}
+
 // covers reports whether the plugin's kinds or rules name the request in the given version.
 func (p *Plugin) covers(
 	req *admissionv1.AdmissionRequest, kind metav1.GroupVersionKind, resource metav1.GroupVersionResource,

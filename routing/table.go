@@ -18,6 +18,14 @@ type Environment struct {
 	// Namespaces reads labels from the cluster. Nil means that there is no
 	// cluster, and a namespace has only its name label.
 	Namespaces Namespaces
+	// Natives is nil if there is no cluster.
+	Natives Natives
+}
+
+// Natives knows the webhooks that the apiserver calls itself.
+type Natives interface {
+	// WithSideEffects gives the mutating ones that have side effects. They are for matching only.
+	WithSideEffects() *Route
 }
 
 // Namespaces gives the labels of a namespace, from a cache unless live is set.

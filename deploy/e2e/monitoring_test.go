@@ -150,7 +150,7 @@ func TestMonitoringOnARealPrometheus(t *testing.T) {
 		plugintest.Plugin("optional-mutator", api.Mutating, nowhere, plugintest.Ignore,
 			plugintest.Kinds(api.GroupVersionKind{Version: "v1", Kind: "ConfigMap"})),
 		// It seldom changes a Pod, so the next is called early, and then in vain.
-		s.Mutator("a-seldom", labelWhenAsked()), s.Mutator("b-pure", plugintest.Allow(), plugintest.Pure),
+		s.Mutator("a-seldom", labelWhenAsked(), plugintest.Pure), s.Mutator("b-pure", plugintest.Allow(), plugintest.Pure),
 		s.Validator("denies", plugintest.Deny("no"), plugintest.Labelled("case", "denied")),
 		plugintest.Plugin("dead", api.Validating, nowhere, plugintest.Labelled("case", "failed")),
 		plugintest.Plugin("optional", api.Validating, nowhere, plugintest.Ignore, plugintest.Kinds(api.GroupVersionKind{Version: "v1", Kind: "ConfigMap"})),

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -33,6 +34,10 @@ const Namespace = "usher-system"
 // RequestTimeout is the longest that a test waits for one HTTP answer. It is longer than
 // the apiserver's own limit, so it ends only a request that hangs.
 const RequestTimeout = 2 * time.Minute
+
+// WithServiceAccounts is the argument that gives Pods their tokens, as in a real cluster. It is not the default,
+// because no controller creates the default accounts.
+const WithServiceAccounts = "--enable-admission-plugins=ServiceAccount"
 
 // APIServerEnv adds to the environment of every apiserver.
 var APIServerEnv []string
@@ -106,6 +111,9 @@ func (c *ControlPlane) start(extra []string) error {
 		return err
 	}
 	c.args = append(c.args, extra...)
+	if !slices.Contains(extra, WithServiceAccounts) {
+		c.args = append(c.args, "--disable-admission-plugins", "ServiceAccount")
+	}
 	err = c.StartAPIServer()
 	if err != nil {
 		return err
@@ -158,7 +166,6 @@ func (c *ControlPlane) configure(storage string) (err error) {
 		"--service-account-key-file", key, "--service-account-signing-key-file", key,
 		"--service-account-issuer", "https://" + address,
 		"--endpoint-reconciler-type", "none", "--service-cluster-ip-range", serviceRange(),
-		"--disable-admission-plugins", "ServiceAccount", // No controller creates the default accounts.
 	}
 	c.Config = &rest.Config{
 		Host:            "https://" + address,

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/routing"
@@ -18,9 +19,11 @@ import (
 type AdoptedSource struct {
 	caches   *Caches
 	compiler *routing.Compiler
-	// compiled has the published plugins, by the versions of what they were made from.
-	compiled map[string][]*routing.Plugin
-	running  sync.WaitGroup
+	// compiled has the published plugins, and compiledNatives the webhooks of WithSideEffects. Both are by the
+	// versions of what they were made from.
+	compiled, compiledNatives map[string][]*routing.Plugin
+	natives                   atomic.Pointer[routing.Route]
+	running                   sync.WaitGroup
 }
 
 // NewAdoptedSource returns the source for the configurations in the caches.
@@ -52,7 +55,9 @@ func (s *AdoptedSource) Wait() { s.running.Wait() }
 func (s *AdoptedSource) update(publish func([]*routing.Plugin)) {
 	next := map[string][]*routing.Plugin{}
 	changed := false
-	for _, pair := range entries.Pairs(s.caches.AllConfigurations()) {
+	pairs := entries.Pairs(s.caches.AllConfigurations())
+	s.updateNatives(pairs)
+	for _, pair := range pairs {
 		if !pair.Current() {
 			continue
 		}
@@ -72,6 +77,28 @@ func (s *AdoptedSource) update(publish func([]*routing.Plugin)) {
 		publish(slices.Concat(slices.Collect(maps.Values(next))...))
 	}
 	s.compiled = next
+}
+
+// WithSideEffects implements routing.Natives. The source must be open.
+func (s *AdoptedSource) WithSideEffects() *routing.Route { return s.natives.Load() }
+
+func (s *AdoptedSource) updateNatives(pairs []entries.Pair) {
+	next := map[string][]*routing.Plugin{}
+	for _, pair := range pairs {
+		if pair.Type != api.Mutating || pair.Original == nil || pair.Current() {
+			continue
+		}
+		version := fmt.Sprint(pair.Original.UID, "/", pair.Original.Generation)
+		webhooks, found := s.compiledNatives[version]
+		if !found {
+			sideEffectFree := func(p *routing.Plugin) bool { return p.Spec.SideEffectFree() }
+			webhooks = slices.DeleteFunc(adopt.Plugins(s.compiler, pair.Original, nil), sideEffectFree)
+		}
+		next[version] = webhooks
+	}
+	all := slices.Concat(slices.Collect(maps.Values(next))...)
+	s.natives.Store(routing.NewTable(routing.Environment{}, all).All(api.Mutating))
+	s.compiledNatives = next
 }
 
 // OwnsRevision reports whether the revision is that of an adopted webhook.

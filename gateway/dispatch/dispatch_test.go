@@ -195,7 +195,7 @@ func TestExplainShowsValidatorsTheMutatorsOutput(t *testing.T) {
 func TestExplainTeachesTheHistoryNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := newDispatcher(t, nil)
-		table := tableOf(plugin("a", api.Mutating), plugin("b", api.Mutating, plugintest.Pure))
+		table := tableOf(plugin("a", api.Mutating, plugintest.Pure), plugin("b", api.Mutating, plugintest.Pure))
 		d.Explain(t.Context(), table, createPod(t))
 		equal(t, run(t, d, table, api.Mutating).Wait().Calls[1].Invocation, decision.Ordinary)
 		equal(t, run(t, d, table, api.Mutating).Wait().Calls[1].Invocation, decision.Early)

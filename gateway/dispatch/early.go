@@ -18,8 +18,8 @@ import (
 // This file checks each answer at its mutator's turn. So a wrong guess only costs a call, and never changes a result.
 
 const (
-	// grace is how long a review spends, in total, on anything but calls that are sure to count. An early call may
-	// have to be repeated. So the wait for it must fit in the second that an entry has beyond its plugins' timeouts.
+	// grace is how long a review may wait in vain, in total. Any early call may have to be repeated, with the plugin's
+	// whole timeout. So the wait for it must fit in the second that an entry has beyond its plugins' timeouts.
 	grace = 500 * time.Millisecond
 	// wholeObject is the JSON pointer to the whole object.
 	wholeObject = ""
@@ -36,7 +36,8 @@ type earlyCall struct {
 }
 
 // callAhead returns the answer of a mutator whose turn has come, with its patch applied. That is an early answer if
-// there is one that counts. Unless the last forecast still holds, it makes a new one while it waits.
+// there is one that counts. Unless the last forecast still holds, it makes a new one while it waits. But the
+// mutators after one with side effects are not asked before that has answered, because they may look at those effects.
 func (ch *chain) callAhead(ctx context.Context, p *routing.Plugin, invocation decision.Invocation) *call {
 	r, gs := ch.request, &ch.guesses
 	g := ch.settleTurn(p)
@@ -46,10 +47,13 @@ func (ch *chain) callAhead(ctx context.Context, p *routing.Plugin, invocation de
 	c := ch.takeEarlyCall(ctx, p, g)
 	if c == nil {
 		c = r.prepareCall(ctx, p, ch.attributes.Object, invocation)
-		r.start(ctx, c)
-		assumed := ch.forecastAt(ctx, p)
-		<-c.done
-		c.assumed = assumed
+		if p.Spec.SideEffectFree() {
+			r.start(ctx, c)
+			c.assumed = ch.forecastAt(ctx, p)
+			<-c.done
+		} else {
+			r.run(ctx, c)
+		}
 		r.apply(ctx, c, c.object, ch.defaulted || ch.endsWith(p))
 	}
 
@@ -58,7 +62,7 @@ func (ch *chain) callAhead(ctx context.Context, p *routing.Plugin, invocation de
 		given = c.reply.Patch
 	}
 	gs.present.notePatch(p, given)
-	gs.surprised = !c.assumed.foresaw(given)
+	gs.surprised = !c.assumed.foresaw(given) || !p.Spec.SideEffectFree()
 	gs.last = p
 	c.assumed = nil
 	return c
@@ -95,7 +99,9 @@ func (ch *chain) takeEarlyCall(ctx context.Context, p *routing.Plugin, g *guess)
 	if g == nil {
 		return nil
 	}
+	began := time.Now()
 	if reason := ch.applyEarlyCall(ctx, p, g.call); reason != "" {
+		ch.graceUsed += time.Since(began)
 		ch.request.dispatcher.discard(g, reason)
 		return nil
 	}
@@ -115,40 +121,31 @@ func (ch *chain) applyEarlyCall(ctx context.Context, p *routing.Plugin, c *early
 		return "it was made for another request"
 	case changed && !patch.Same(c.object, current, reads(p)...):
 		return changedSince
-	case changed && !ch.waitWithinGrace(c):
-		return "it had not answered by its turn, and the object has changed since"
-	}
-	select {
-	case <-c.done:
-	case <-ctx.Done():
-		return "the request's deadline passed before it answered"
-	}
-	switch {
-	case c.dropped():
-		return "there was no room or time for it"
+	case !c.endsWithin(ctx, grace-ch.graceUsed):
+		return "it had not answered soon after its turn"
+	case c.err != nil:
+		return "it failed, and only a call at the plugin's turn may do that"
 	case c.record.Held && time.Since(c.ended()) > holdFor:
 		return "its answer was more than a second old"
-	case c.err != nil && c.ended().Before(r.record.Time):
-		return "it had failed before this review arrived" // The plugin may have recovered.
 	}
 	r.apply(ctx, c.call, current, ch.defaulted || ch.endsWith(p))
 	switch {
 	case changed && !patch.Same(c.object, current, c.depends...):
 		return "what its patch touches has changed since"
-	case changed && c.err != nil:
-		return "it failed, and the object has changed since"
+	case c.err != nil:
+		return "its patch could not be used"
 	}
 	return ""
 }
 
-// waitWithinGrace waits for a call for what is left of the grace, and reports whether the call is over.
-func (ch *chain) waitWithinGrace(c *earlyCall) bool {
-	began := time.Now()
-	defer func() { ch.graceUsed += time.Since(began) }()
+// endsWithin waits for a call, and reports whether it is over.
+func (c *earlyCall) endsWithin(ctx context.Context, wait time.Duration) bool {
 	select {
 	case <-c.done:
 		return true
-	case <-time.After(max(grace-ch.graceUsed, time.Millisecond)):
+	case <-ctx.Done():
+		return false
+	case <-time.After(max(wait, time.Millisecond)):
 		return false
 	}
 }

@@ -15,7 +15,7 @@ import (
 // A forecast plays the rest of the chain as the apiserver would: the later mutators of this entry and of the others,
 // and then the second round. It assumes that each changes nothing, or gives the patch that it gave last time. For each
 // mutator it makes a guess at the review that this will get. Nothing here can change a result: early.go checks
-// every answer before it counts.
+// every answer before it counts. A forecast ends at the first mutator with side effects.
 
 const (
 	// maxGuesses is the most that one forecast makes.
@@ -24,10 +24,12 @@ const (
 	maxForecast = 25 * time.Millisecond
 )
 
-// mutator is a plugin in Enforce mode that the request may come to. It is own if it is on this review's route.
+// mutator is a plugin in Enforce mode that the request may come to, or a native webhook with side effects.
 type mutator struct {
 	plugin *routing.Plugin
+	// own says that it is on this review's route.
 	own    bool
+	native bool
 }
 
 // lineUp returns all mutators that the request may come to, in their order. It returns none if no call can be early.
@@ -45,12 +47,17 @@ func (r *request) lineUp() []mutator {
 				all = append(all, mutator{plugin: p})
 			}
 		}
-		slices.SortFunc(all, func(a, b mutator) int { return routing.Compare(a.plugin, b.plugin) })
 	}
 	all = slices.DeleteFunc(all, func(m mutator) bool { return m.plugin.Spec.Mode != api.Enforce })
 	if len(all) < 2 || !slices.ContainsFunc(all, func(m mutator) bool { return mayCallEarly(m.plugin) }) {
 		return nil
 	}
+	if natives := r.route.Table.Environment.Natives; natives != nil && r.route.Entry {
+		for _, p := range natives.WithSideEffects().Candidates(&r.admission.AdmissionRequest) {
+			all = append(all, mutator{plugin: p, native: true})
+		}
+	}
+	slices.SortFunc(all, func(a, b mutator) int { return routing.Compare(a.plugin, b.plugin) })
 	return all
 }
 
@@ -71,9 +78,12 @@ type forecast struct {
 	second    bool
 	// upToDate and due are as the chain's upToDate and reinvoke.
 	upToDate, due []mutator
-	// expected are the reviews that it has foreseen. It is over once it has failed, or has foreseen enough.
+	// expected are the reviews that it has foreseen.
 	expected []target
-	failed   bool
+	// blocked says that it has come to a mutator with side effects, which later ones may look at. Its last guess is
+	// then at the next review that usher gets. That has no call, and only passes on what is known about the request.
+	blocked bool
+	over    bool
 }
 
 // forecastAt plays the chain from a mutator whose call is under way. It returns what it has assumed of that mutator.
@@ -108,7 +118,7 @@ func (ch *chain) newForecast(p *routing.Plugin, when string) (f *forecast, prese
 	for _, m := range gs.lineUp[:at] {
 		switch {
 		case !ifNeeded(m.plugin):
-		case slices.Contains(ch.reinvoke, m.plugin) || !m.own && len(ch.changedBy) > 0:
+		case slices.Contains(ch.reinvoke, m.plugin) || slices.Contains(gs.due, m) || !m.own && len(ch.changedBy) > 0:
 			f.due = append(f.due, m)
 		default:
 			f.upToDate = append(f.upToDate, m)
@@ -133,27 +143,43 @@ func (f *forecast) play(ctx context.Context, later []mutator) {
 
 // visit makes a guess at a mutator, if that matches.
 func (f *forecast) visit(ctx context.Context, m mutator) {
-	if f.failed || len(f.expected) == maxGuesses {
+	if f.over {
 		return
 	}
 	p, attributes := m.plugin, f.outlook.attributes(m)
 	// Conditions take far longer than the rest, so they wait until a call depends on them.
 	reason, err := attributes.MatchWithoutConditions(ctx, p)
-	f.failed = err != nil
-	if f.failed || reason != "" || !m.own && attributes.WantsOriginal(p) {
-		return
+	// usher cannot tell what it would be sent in another version.
+	otherVersion := !m.own && (reason == "" || reason == routing.SkipRules) && attributes.WantsOtherVersion(p)
+	switch {
+	case err != nil:
+		f.over = true
+	case reason != "" && !otherVersion:
+	case m.native || otherVersion:
+		f.blocked = f.blocked || !p.Spec.SideEffectFree()
+	default:
+		f.guess(ctx, m, attributes)
+		f.over = f.blocked || len(f.expected) == maxGuesses
 	}
+}
+
+// guess notes the review that a mutator is expected to get, and makes an early call if the history trusts that.
+func (f *forecast) guess(ctx context.Context, m mutator, attributes *routing.Attributes) {
+	ch, p := f.chain, m.plugin
 	f.situation = f.situation.Then(p.Name)
 	expected := target{plugin: p, key: f.outlook.key(p)}
 	f.expected = append(f.expected, expected)
-	ch := f.chain
 	if slices.Contains(ch.guesses.asked, expected) {
 		f.pass(ctx, m)
 		return
 	}
 
-	g := &guess{target: expected, situation: f.situation, second: f.second}
+	g := &guess{target: expected, situation: f.situation, second: f.second, due: f.due, made: time.Now()}
 	ch.guesses.open = append(ch.guesses.open, g)
+	if f.blocked || !p.Spec.SideEffectFree() {
+		f.blocked = true
+		return
+	}
 	if mayCallEarly(p) && ch.request.dispatcher.history.Trusts(g.situation) && matchPlugin(ctx, attributes, p).ok() {
 		g.call = ch.request.startEarlyCall(ctx, p, attributes.Object)
 	}

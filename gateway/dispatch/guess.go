@@ -11,6 +11,9 @@ import (
 // usher notes every guess, and sees whether it comes true. Only where guesses keep coming true does it make an early
 // call for one, so learning costs no calls. Each guess is settled once: at its mutator's turn, or when it is clear
 // that this will not come.
+//
+// A guess is open while the review that made it runs. If it is for a later review, it is then held, until that
+// collects it. A call is recorded by the review that collects it, and otherwise by the one that made it.
 
 // target is a mutator, with the key of the review that it is expected to get.
 type target struct {
@@ -24,16 +27,21 @@ type guess struct {
 	situation history.Situation
 	// second says that the review will come in the second round.
 	second bool
+	// due are the mutators that are due for the second round by then.
+	due  []mutator
+	made time.Time
 	// call is nil unless usher has acted on the guess.
 	call *earlyCall
 
 	// The fields below are for a guess that is held for another review.
-	heldSince time.Time
-	// asked are all calls that were held for the same API request when the guess was.
+
+	// asked are the calls that were held for the same API request when the guess was. The review that collects the
+	// guess does not make those again. Some may have been taken since, and giving one of those up costs an identical
+	// request its call.
 	asked []target
 	// removed is closed when a guess with a call is no longer held.
-	removed              chan struct{}
-	givenUp, uncollected bool
+	removed                    chan struct{}
+	held, givenUp, uncollected bool
 }
 
 func (g *guess) called() bool { return g.call != nil }
@@ -50,7 +58,9 @@ type guesses struct {
 	open []*guess
 	// asked are the early calls that are under way for the API request, from this review and from earlier ones.
 	asked []target
-	// surprised says that a mutator has not done what the last forecast assumed.
+	// due are the mutators that earlier reviews have found due for the second round.
+	due []mutator
+	// surprised says that the last forecast has not foreseen what a mutator did, or has ended at that mutator.
 	surprised bool
 	// last is the last mutator whose turn has come.
 	last *routing.Plugin
@@ -78,13 +88,16 @@ func (ch *chain) settleTurn(p *routing.Plugin) *guess {
 
 	var answered *guess
 	for _, g := range right {
-		if !g.called() {
+		switch {
+		case g.called():
+			answered = g
+			g.call.second = gs.second && !r.route.Entry
+			r.calls = append(r.calls, g.call.call)
+		case g.held && time.Since(g.made) > holdFor:
+			r.dispatcher.history.Wrong(g.situation, false) // An answer would have been too old.
+		default:
 			r.dispatcher.history.Right(g.situation)
-			continue
 		}
-		answered = g
-		g.call.second = gs.second && !r.route.Entry
-		r.calls = append(r.calls, g.call.call)
 	}
 	return answered
 }
@@ -108,6 +121,7 @@ func (gs *guesses) forget(asked target) {
 func (gs *guesses) inherit(held []*guess) {
 	for _, g := range held {
 		gs.second = gs.second || g.second
+		gs.due = append(gs.due, g.due...)
 		for _, t := range g.asked {
 			if !slices.Contains(gs.asked, t) {
 				gs.asked = append(gs.asked, t)

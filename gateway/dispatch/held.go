@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	// holdFor is how long an answer stays good for another entry's review. A guess without a call waits as long.
+	// holdFor is how long an answer stays good for another entry's review. A guess without a call counts as
+	// right if it comes true as soon.
 	holdFor = time.Second
 	// maxHeld bounds the guesses without a call, at about 200 bytes each. Those with a call have earlyBytes.
 	maxHeld = 1 << 15
@@ -25,7 +26,7 @@ type heldGuesses struct {
 	// byKey has the oldest guesses first. There are several for a key if several mutators' turns made one, and
 	// if identical requests are under way.
 	byKey map[uint64][]*guess
-	// uncalled are the guesses without a call, oldest first. Some have been collected already.
+	// uncalled are the guesses without a call, in the order in which they were held. Some have been collected already.
 	uncalled []*guess
 }
 
@@ -33,13 +34,12 @@ type heldGuesses struct {
 func (h *heldGuesses) add(guesses []*guess) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	now := time.Now()
 	for _, g := range guesses {
+		g.held = true
 		if g.call == nil {
 			if len(h.uncalled) >= maxHeld {
 				continue
 			}
-			g.heldSince = now
 			h.uncalled = append(h.uncalled, g)
 		}
 		h.byKey[g.key] = append(h.byKey[g.key], g)
@@ -71,7 +71,7 @@ func (h *heldGuesses) collect(key uint64, wantCall bool) []*guess {
 // expire counts the guesses without a call that nobody has collected in time as wrong. The caller must hold the lock.
 func (h *heldGuesses) expire() {
 	limit := time.Now().Add(-holdFor)
-	for len(h.uncalled) > 0 && h.uncalled[0].heldSince.Before(limit) {
+	for len(h.uncalled) > 0 && h.uncalled[0].made.Before(limit) {
 		g := h.uncalled[0]
 		h.uncalled[0] = nil
 		h.uncalled = h.uncalled[1:]

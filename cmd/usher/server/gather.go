@@ -2,6 +2,7 @@ package server
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"golang.org/x/time/rate"
@@ -41,7 +42,9 @@ func gather(gateway http.Handler, elsewhere func() bool) http.Handler {
 	})
 }
 
-// betterAtLeader reports whether this is a follower, in a cluster where one mutator can be called ahead of another.
+// betterAtLeader reports whether this is a follower, in a cluster where a mutator may be called early.
 func (s *Server) betterAtLeader() bool {
-	return s.replica != nil && !s.leading() && len(s.registry.Table().All(api.Mutating).Plugins) > 1
+	mutators := s.registry.Table().All(api.Mutating).Plugins
+	early := func(p *routing.Plugin) bool { return p.Spec.SideEffectFree() && !p.Spec.Isolate }
+	return s.replica != nil && !s.leading() && len(mutators) > 1 && slices.ContainsFunc(mutators, early)
 }

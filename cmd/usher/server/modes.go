@@ -78,7 +78,8 @@ func (s *Server) joinCluster(ctx context.Context) (admin.Backend, error) {
 		published: caches.StartConfigMap(ctx, namespace, ca.Name),
 	}
 	s.upstream.Dialer.Service = caches.ServiceAddress
-	s.registry = registry.New(routing.Environment{Namespace: s.replica.namespace, Namespaces: caches})
+	adopted := cluster.NewAdoptedSource(caches, s.compiler)
+	s.registry = registry.New(routing.Environment{Namespace: s.replica.namespace, Namespaces: caches, Natives: adopted})
 	discovery := cluster.NewDiscovery(client.RESTMapper, caches.CRDs.List)
 	s.replica.discovery = discovery
 	kubeMinor := client.KubeMinor(ctx)
@@ -100,7 +101,7 @@ func (s *Server) joinCluster(ctx context.Context) (admin.Backend, error) {
 	if err := s.registry.Add(ctx, source); err != nil {
 		return admin.Backend{}, err
 	}
-	if err := s.registry.Add(ctx, cluster.NewAdoptedSource(caches, s.compiler)); err != nil {
+	if err := s.registry.Add(ctx, adopted); err != nil {
 		return admin.Backend{}, err
 	}
 	if err := caches.WaitToServe(ctx); err != nil {

@@ -56,11 +56,11 @@ func (h *History) Right(s Situation) {
 
 // Wrong counts a guess that did not come true. If a call was made for it, that was wasted.
 func (h *History) Wrong(s Situation, called bool) {
-	h.update(s, func(uint8) uint8 {
+	h.update(s, func(doubt uint8) uint8 {
 		if called {
 			return doubtAfterWaste
 		}
-		return doubtAfterMiss
+		return max(doubt, doubtAfterMiss)
 	})
 }
 

@@ -64,6 +64,7 @@ type client struct {
 	// badBundle fails every call if the plugin's caBundle holds no certificate.
 	badBundle *review.CallError
 	transport *http.Transport
+	turns     *turns
 	// pooled uses the connections of transport, and fresh makes a new one for each request.
 	pooled, fresh *retryablehttp.Client
 
@@ -80,13 +81,14 @@ func newClient(spec *api.Spec, config Config, probers *sync.WaitGroup) *client {
 		propagator: config.Propagator,
 		breaker:    newBreaker(probers),
 		transport:  newTransport(spec, config),
+		turns:      newTurns(),
 	}
 	c.target, _ = spec.Address()
 	if api.HasBadBundle(spec.ClientConfig) {
 		c.badBundle = review.Errorf(review.Certificate, "its caBundle holds no certificate; put its CA there, in PEM")
 	}
 	if c.target.Scheme == "https" {
-		c.transport.DialContext = inTurns(c.transport.DialContext)
+		c.transport.DialContext = c.turns.wrap(c.transport.DialContext)
 	}
 	unpooled := newTransport(spec, config)
 	unpooled.DisableKeepAlives = true
@@ -144,7 +146,8 @@ func (c *client) post(ctx context.Context, p *post) ([]byte, int, *review.CallEr
 	timeout := p.plugin.Spec.Timeout()
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
 	defer cancel()
-	attempts := &attempts{repeatable: p.repeatable, deadline: time.Now().Add(timeout)}
+	attempts := &attempts{repeatable: p.repeatable, deadline: time.Now().Add(timeout), turns: c.turns}
+	defer attempts.over.Store(true)
 	if p.patience > 0 && p.patience < timeout {
 		var giveUp context.CancelCauseFunc
 		ctx, giveUp = context.WithCancelCause(ctx)

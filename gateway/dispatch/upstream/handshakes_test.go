@@ -68,8 +68,9 @@ func TestABurstMakesTheConnectionsThatItNeeds(t *testing.T) {
 	}{
 		"a quick plugin": {latency: 5 * ms, connect: 10 * ms, within: 100 * ms, mostDials: 30},
 		"a slow plugin":  {latency: 2 * time.Second, connect: ms, within: 2050 * ms, mostDials: 100},
-		// No call waits for its turn longer than a tenth of its timeout.
-		"a slow plugin far away": {latency: 2 * time.Second, connect: 500 * ms, within: 3500 * ms, mostDials: 100},
+		// These wait one short turn at most.
+		"a slow plugin far away":    {latency: 2 * time.Second, connect: 500 * ms, within: 2700 * ms, mostDials: 100},
+		"a plugin near its timeout": {latency: 9500 * ms, connect: 100 * ms, within: 9800 * ms, mostDials: 100},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			n, c := newTLSNetwork(t, test.latency, func() error {

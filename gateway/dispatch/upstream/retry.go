@@ -36,7 +36,12 @@ type attempts struct {
 	// connected says that the current request got a connection, and pooled that this came from the pool.
 	connected atomic.Bool
 	pooled    bool
-	// endTurn lets the next dial begin, once the call's own has made its handshake. See inTurns.
+	// connectedAt is when it did.
+	connectedAt atomic.Pointer[time.Time]
+	// over says that the call has ended. Its dial may not have.
+	over  atomic.Bool
+	turns *turns
+	// endTurn lets the next dial begin, once the call's own has made its handshake.
 	endTurn atomic.Pointer[func()]
 	// redirected says that the current attempt has followed a redirect, so the plugin has seen the review.
 	redirected bool
@@ -62,10 +67,14 @@ func (a *attempts) track(ctx context.Context) context.Context {
 			}
 		},
 		GotConn: func(info httptrace.GotConnInfo) {
+			a.connectedAt.Store(new(time.Now()))
 			a.connected.Store(true)
 			a.pooled = info.Reused
 		},
-		GotFirstResponseByte: func() { a.answered.Store(true) },
+		GotFirstResponseByte: func() {
+			a.answered.Store(true)
+			a.turns.answered(time.Since(*a.connectedAt.Load()))
+		},
 	})
 }
 
