@@ -14,6 +14,7 @@ var suspects = []struct {
 	{regexp.MustCompile("(?m)^```"), "a Markdown fence at line %d? remove it"},
 	{regexp.MustCompile(`(?m)^ *\t`), "a tab? YAML is indented with spaces, unlike line %d"},
 	{regexp.MustCompile(`(?m)^ *\x{a0}|[:-]\x{a0}`), "a no-break space at line %d? type an ordinary one"},
+	{regexp.MustCompile(`(?m)(^|[:-] )\s*\{\{`), "a template at line %d? render it first"},
 	{regexp.MustCompile(`(?m)^[ \t]*(//|/\*)`), "a comment at line %d? JSON has none, and YAML's start with #"},
 }
 
@@ -24,6 +25,9 @@ func (s *section) explain(err error) error {
 		err = syntaxErr
 	}
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.HasPrefix(message, "invalid map key") || strings.HasPrefix(message, "unsupported map key") {
+		message = "a key must be a string" // The library's message shows the key as a Go value.
+	}
 	if !strings.HasPrefix(message, "line ") {
 		message = fmt.Sprintf("line %d: %s", s.line, message)
 	}
