@@ -65,7 +65,7 @@ func clusterStory(p *consoleTab, f *fleet) {
 
 	p.openDecision("q=platform+ingress")
 	p.sees("h1", "platform/ingress-", "denied")
-	p.sees(".story", "pinned-images container \"app\" must name", "require-owner the Pod has no owner label",
+	p.sees(".story", `pinned-images said: container "app" must name`, "require-owner said: the Pod has no owner label",
 		"mesh-injector added container mesh-proxy", "team-label overwrote default-labels", "in the apiserver")
 	p.holds(`document.querySelector(".story").innerText.split("no owner label").length === 2`)
 	p.sees(".stage", "Mutating\n14 reviews", "Mutating, second round", "Validating")

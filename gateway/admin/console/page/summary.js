@@ -40,13 +40,13 @@ function line(plugin, content) {
 
 /** @param {Call} c */
 function reason({ message, withheld }) {
-  if (!message) return muted(withheld ?? "gave no reason");
-  return h("span", {}, message, withheld && muted(` ${withheld}`));
+  if (!message) return muted(withheld ? `· ${withheld}` : "gave no reason");
+  return h("span", {}, muted("said: "), message, withheld && muted(` ${withheld}`));
 }
 
 /** @param {Call} c */
 function cause(c) {
-  return c.detail ?? c.cause ?? "";
+  return h("span", {}, muted("failed: "), c.detail ?? c.cause);
 }
 
 /** @param {Call} c */
