@@ -353,7 +353,7 @@ func consoleEmptyToGone(p *consoleTab, _ *consoleGateway) {
 }
 
 func consoleDemo(p *consoleTab, _ *consoleGateway) {
-	demo, address := runUntilAddress(p.T, "demo", "--console")
+	demo, address := runUntilAddress(p.T, "demo", "--console", "--no-browser")
 	defer demo.Stop(syscall.SIGINT)
 	p.open(address)
 	p.sees(".plugins", "Mutating", "Validating", "Conversion")
