@@ -118,6 +118,10 @@ func TestWhichReviewsAreJoined(t *testing.T) {
 			{uid: "a1", entry: "m", object: plain}, {uid: "a2", entry: "v", object: plain},
 			{uid: "b1", entry: "m", object: plain}, {uid: "b2", entry: "v", object: plain},
 		}, "a1 a2 | b1 b2"},
+		"the validators of two objects": {[]review{
+			{uid: "a1", entry: "m", object: plain}, {uid: "a2", entry: "v", object: with(plain, "metadata.uid", `"a"`)},
+			{uid: "b1", entry: "w", object: with(plain, "metadata.uid", `"b"`)},
+		}, "a1 a2 | b1"},
 		"one that ends before the validators, and then the same again": {[]review{
 			{uid: "a1", entry: "again", object: plain},
 			{uid: "b1", entry: "again", object: plain}, {uid: "b2", entry: "v", object: plain},
@@ -172,7 +176,7 @@ func TestWhichReviewsAreJoined(t *testing.T) {
 			withReplicas(t, 2, func(t *testing.T, replicas []*rig) {
 				for _, r := range replicas {
 					r.set(r.Mutator("m", plugintest.Allow()), r.Mutator("again", plugintest.Allow(), ifNeeded),
-						r.Validator("v", plugintest.Allow()))
+						r.Validator("v", plugintest.Allow()), r.Validator("w", plugintest.Allow()))
 				}
 				for i, review := range tc.reviews {
 					time.Sleep(time.Millisecond + review.pause)

@@ -246,7 +246,7 @@ func TestOpenAPIAndExplain(t *testing.T) {
 			t.Errorf("%s: %s, want %s", query, got, want)
 		}
 	}
-	call("GET", fmt.Sprint("/v1/decisions/", base+1), "", 200, `"overwrote":[{"plugin":"a","path":"/metadata/labels/k"}]`)
+	call("GET", fmt.Sprint("/v1/decisions/", base+1), "", 200, `"overwrote":[{"plugin":"a","path":"/metadata/labels/k","text":"changed label k"}]`)
 	call("GET", fmt.Sprint("/v1/decisions/", base+9), "", 404)
 	call("GET", "/v1/overview", "", 200, `"role":"entry","plugins":["a"]`)
 	call("DELETE", "/v1/plugins/a", "", 200)

@@ -3,7 +3,6 @@ package patch
 import (
 	"iter"
 	"math/bits"
-	"strings"
 )
 
 // A scanner reads a valid document once, from left to right, and hashes values as it passes them.
@@ -19,11 +18,13 @@ type scanner struct {
 
 // peek skips white space and separators, and returns the next byte. At the end it returns a closing bracket.
 func (s *scanner) peek() byte {
-	for ; s.at < len(s.text); s.at++ {
-		if c := s.text[s.at]; c > ' ' && c != ',' && c != ':' {
+	for i := s.at; i < len(s.text); i++ {
+		if c := s.text[i]; c > ' ' && c != ',' && c != ':' {
+			s.at = i
 			return c
 		}
 	}
+	s.at = len(s.text)
 	return '}'
 }
 
@@ -83,23 +84,35 @@ func (s *scanner) raw() (text string, hash uint64) {
 
 // quoted reads a string, and returns what is between its quotes.
 func (s *scanner) quoted() string {
-	rest := s.text[s.at+1:]
-	for end := 0; ; end++ {
-		quote := strings.IndexByte(rest[end:], '"')
-		if quote < 0 {
-			s.at = len(s.text)
-			return rest
+	text, start := s.text, s.at+1
+	for i := start; i < len(text); {
+		// Most strings are too short to be worth a call of strings.IndexByte.
+		for i+8 <= len(text) {
+			plain := bits.TrailingZeros64(marks(word(text[i:]))) / 8
+			i += plain
+			if plain < 8 {
+				break
+			}
 		}
-		end += quote
-		backslashes := 0
-		for backslashes < end && rest[end-1-backslashes] == '\\' {
-			backslashes++
-		}
-		if backslashes%2 == 0 {
-			s.at += end + 2
-			return rest[:end]
+		switch {
+		case i == len(text):
+		case text[i] == '"':
+			s.at = i + 1
+			return text[start:i]
+		case text[i] == '\\':
+			i += 2
+		default:
+			i++
 		}
 	}
+	s.at = len(text)
+	return ""
+}
+
+// marks sets the top bit of a word's lowest byte that is a quote or a backslash. It may set that of higher ones too.
+func marks(word uint64) uint64 {
+	const each = 0x0101010101010101
+	return (((word ^ each*'"') - each) | ((word ^ each*'\\') - each)) &^ word & (each * 0x80)
 }
 
 // literal reads a number, true, false or null.

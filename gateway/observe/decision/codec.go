@@ -39,10 +39,21 @@ func number[T ~int | ~int32 | ~int64 | ~uint16 | ~uint64](c *codec, n *T) {
 		c.data = binary.AppendUvarint(c.data, uint64(*n))
 		return
 	}
-	value, size := binary.Uvarint(c.data[c.at:])
-	c.broken = c.broken || size <= 0
-	c.at += max(size, 0)
-	*n = T(value)
+	*n = T(c.readNumber())
+}
+
+// readNumber is binary.Uvarint without the check for an overflow, and small enough to be inlined.
+func (c *codec) readNumber() (n uint64) {
+	for shift := uint(0); c.at < len(c.data); shift += 7 {
+		b := c.data[c.at]
+		c.at++
+		n |= uint64(b&0x7f) << (shift % 64)
+		if b < 0x80 {
+			return n
+		}
+	}
+	c.broken = true
+	return 0
 }
 
 func flag(c *codec, b *bool) {
@@ -67,7 +78,9 @@ func length[T any](c *codec, list *[]T) int {
 		c.broken = true
 		n = 0
 	}
-	*list = slices.Grow((*list)[:0], n)[:n]
+	if n > 0 || len(*list) > 0 {
+		*list = slices.Grow((*list)[:0], n)[:n]
+	}
 	return n
 }
 
@@ -95,19 +108,27 @@ func (c *codec) writeText(s string) {
 }
 
 func (c *codec) readText() string {
-	var head int
-	number(c, &head)
-	from := c
-	if head > 0 && head%2 == 1 && head/2 < len(c.data) {
-		from = &codec{data: c.data, at: head / 2}
-		number(from, &head)
+	head := c.readNumber()
+	if head == 0 {
+		return ""
 	}
-	size := head / 2
-	if head < 0 || head%2 == 1 || size > len(c.data)-from.at {
+	if head%2 == 0 {
+		return c.readBytes(head / 2)
+	}
+	next := c.at
+	c.at = int(min(head/2, uint64(len(c.data)))) //nolint:gosec // It is at most a length.
+	s := c.readBytes(c.readNumber() / 2)
+	c.at = next
+	return s
+}
+
+func (c *codec) readBytes(size uint64) string {
+	rest := c.data[c.at:]
+	if size > uint64(len(rest)) {
 		c.broken = true
 		return ""
 	}
-	start := from.at
-	from.at += size
-	return unsafe.String(unsafe.SliceData(c.data[start:from.at]), size) // These bytes are never written again.
+	s := unsafe.String(unsafe.SliceData(rest), size) // These bytes are never written again.
+	c.at += len(s)
+	return s
 }

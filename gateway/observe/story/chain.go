@@ -25,8 +25,13 @@ const (
 // A chain is reviews that are known to belong to one API request, in their order.
 type chain struct {
 	reviews []*decision.Record
+	// left is the hash of the object that it leaves. passed has a bit for each entry in it that is called only once.
+	// Both are in the reviews too, but a sweep can pass over most chains by these alone.
+	left, passed uint64
 	// second says that the apiserver's second round has begun.
 	second bool
+	// ended says that the request has been refused, or has reached the validators.
+	ended bool
 	// doubtful says that it may belong together with another chain.
 	doubtful bool
 	// claimed says that a later chain may have continued it after its last review.
@@ -75,6 +80,9 @@ func (c *chain) extend(next *chain) {
 	}
 	c.reviews = append(c.reviews, next.reviews...)
 	c.doubtful = c.doubtful || next.doubtful
+	c.left = next.left
+	c.passed |= next.passed
+	c.ended = next.ended
 	c.claimed = false
 	c.heir = heir{}
 }
@@ -82,10 +90,10 @@ func (c *chain) extend(next *chain) {
 // beside reports whether a validating review can have been sent together with this chain's.
 func (c *chain) beside(next *chain) (fit, bool) {
 	a, b := c.first(), next.first()
-	f := fit{chain: c, gap: b.Time.Sub(a.Time)}
-	if f.gap > maxLooseGap || a.Link.Object != b.Link.Object || a.Name != b.Name || c.earlier(b) != nil {
-		return f, false
+	if a.Link.Object != b.Link.Object || a.Name != b.Name || c.earlier(b) != nil || b.Time.Sub(a.Time) > maxLooseGap {
+		return fit{}, false
 	}
+	f := fit{chain: c, gap: b.Time.Sub(a.Time)}
 	if a.Link.Object != 0 {
 		return f, true
 	}
@@ -96,9 +104,12 @@ func (c *chain) beside(next *chain) (fit, bool) {
 
 // before reports whether the apiserver can have gone on from this chain of mutating reviews to another chain.
 func (c *chain) before(next *chain) (fit, bool) {
+	if c.ended {
+		return fit{}, false
+	}
 	a, b := c.last(), next.first()
 	earlier := c.earlier(b)
-	if c.validating() || a.Code != 0 || earlier != nil && !b.Link.Reinvocable {
+	if earlier != nil && !b.Link.Reinvocable {
 		return fit{}, false
 	}
 	f := fit{chain: c, gap: b.Time.Sub(a.Time) - a.Link.Answered, differences: a.Link.Out.Differences(&b.Link.In)}

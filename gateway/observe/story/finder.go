@@ -84,7 +84,7 @@ func (f *Finder) list(ctx context.Context, s *search, limit int) (List, error) {
 	defer f.end()
 
 	list := List{Items: []*Story{}, Now: time.Now()}
-	s.leads = min(2*limit, maxLeads)
+	s.leads = min(4*limit, maxLeads)
 	more := true
 	for pass := 0; pass < maxPasses && more && len(list.Items) < limit; pass++ {
 		var stories []*Story

@@ -42,8 +42,14 @@ func Join(records []*decision.Record, surrounded func(*decision.Record) bool) []
 // joinAlike joins reviews that have the same key. First it gathers the validating reviews of each request.
 func joinAlike(records []*decision.Record, surrounded func(*decision.Record) bool) []*chain {
 	var mutating, validating []*chain
+	bits := map[[2]string]uint64{}
 	for _, r := range records {
-		c := &chain{reviews: []*decision.Record{r}}
+		c := &chain{reviews: []*decision.Record{r}, left: r.Link.Out.Whole}
+		c.ended = r.Phase == api.Validating || r.Code != 0
+		if entry := [2]string{string(r.Phase), r.Entry}; !r.Link.Reinvocable {
+			c.passed = cmp.Or(bits[entry], 1<<len(bits)) // Entries past the 64th get no bit.
+			bits[entry] = c.passed
+		}
 		if r.Phase == api.Validating {
 			validating = append(validating, c)
 		} else {

@@ -2,7 +2,6 @@ package story
 
 import (
 	"cmp"
-	"math"
 	"math/bits"
 	"slices"
 
@@ -44,9 +43,9 @@ func newSweep(chains []*chain, fits func(_, _ *chain) (fit, bool), surrounded fu
 	s := &sweep{rest: chains, fits: fits, surrounded: surrounded, arrivals: map[arrival]int{}}
 	left := map[uint64]bool{}
 	for _, c := range chains {
-		*c = chain{reviews: c.reviews, doubtful: c.doubtful} // An earlier sweep may have left its notes.
+		c.claimed, c.heir = false, heir{} // An earlier sweep may have left these.
 		c.explained = left[c.first().Link.In.Whole]
-		left[c.last().Link.Out.Whole] = true
+		left[c.left] = true
 		s.arrivals[stageOf(c.first())]++
 		if c.first().Link.In.Whole != 0 {
 			s.arrivals[arrivalOf(c.first())]++
@@ -75,20 +74,17 @@ func (s *sweep) run() (joined []*chain) {
 
 // rivals returns the chains that next may continue, less those that another explains better.
 func (s *sweep) rivals(earlier []*chain, next *chain) []fit {
-	var exact, loose []fit
-	for _, c := range earlier {
-		switch f, ok := s.fits(c, next); {
-		case ok && f.differences == 0:
-			exact = append(exact, f)
-		case ok && (!c.claimed || f.gap <= maxLooseGap): // An old doubt must not spread to all later requests.
-			loose = append(loose, f)
-		}
-	}
+	arrived := arrivalOf(next.first())
+	exact := s.fitting(earlier, next, func(c *chain) bool { return c.left == arrived.object && c.left != 0 })
 	// If more requests arrive with this object than set out like the one that left it, a webhook has made some equal.
-	if len(exact) > 0 && s.arrivals[arrivalOf(next.first())] <= s.arrivals[arrivalOf(exact[0].chain.first())] {
+	if len(exact) > 0 && s.arrivals[arrived] <= s.arrivals[arrivalOf(exact[0].chain.first())] {
 		return exact
 	}
-	loose = slices.DeleteFunc(loose, func(f fit) bool { return s.heirOf(f.chain) == 0 })
+	loose := s.fitting(earlier, next, func(c *chain) bool { return c.left != arrived.object || c.left == 0 })
+	loose = slices.DeleteFunc(loose, func(f fit) bool {
+		stale := f.chain.claimed && f.gap > maxLooseGap // An old doubt must not spread to all later requests.
+		return f.differences != 0 && (stale || s.heirOf(f.chain) == 0)
+	})
 	if len(exact) > 0 || len(loose) == 0 {
 		return append(exact, loose...)
 	}
@@ -96,67 +92,17 @@ func (s *sweep) rivals(earlier []*chain, next *chain) []fit {
 	return slices.DeleteFunc(loose, func(f fit) bool { return f.differences != fewest && f.differences&fewest == fewest })
 }
 
-// heir is the chain to come that continues an earlier one best.
-type heir struct {
-	// differences is the number of parts.
-	differences int
-	// remaining is the length of the sweep's rest when that chain is next. It is zero if there is no result yet.
-	remaining int
-}
-
-// heirOf returns in how few parts a chain that is still to come differs from this one, if it can continue it.
-func (s *sweep) heirOf(c *chain) (differences int) {
-	if c.heir.remaining != 0 && c.heir.remaining <= len(s.rest) {
-		return c.heir.differences
-	}
-	c.heir = heir{differences: math.MaxInt, remaining: -1}
-	for i := 0; i < len(s.rest) && c.heir.differences > 0 && c.last().Link.Out.Whole != 0; i++ {
-		f, ok := s.fits(c, s.rest[i])
-		possible := ok && (f.differences == 0 || !f.unproven && !s.rest[i].explained)
-		if count := bits.OnesCount32(f.differences); possible && count < c.heir.differences {
-			c.heir = heir{differences: count, remaining: len(s.rest) - i}
+// fitting returns the chains that are wanted, and that next can continue.
+func (s *sweep) fitting(earlier []*chain, next *chain, wanted func(*chain) bool) (found []fit) {
+	for _, c := range earlier {
+		if c.passed&next.passed != 0 || !wanted(c) {
+			continue
+		}
+		if f, ok := s.fits(c, next); ok {
+			found = append(found, f)
 		}
 	}
-	return c.heir.differences
-}
-
-// settled reports whether next can be joined to any of its rivals without a risk of mixing different requests.
-func (s *sweep) settled(rivals []fit, next *chain) bool {
-	f := slices.MinFunc(rivals, byPreference)
-	for _, other := range rivals {
-		if other.chain != f.chain && !other.chain.identical(f.chain) {
-			return false
-		}
-	}
-	if f.differences == 0 {
-		return true
-	}
-	known := s.surrounded(f.chain.last()) && s.surrounded(next.first())
-	best := bits.OnesCount32(f.differences) <= s.heirOf(f.chain)
-	return known && best && !f.unproven && f.gap <= maxLooseGap && !s.contested(f, next) && !s.restarts(f.chain, next)
-}
-
-// restarts reports whether the object that next leaves goes on to an entry that a chain has passed for good.
-func (s *sweep) restarts(c, next *chain) bool {
-	left := next.last().Link.Out.Whole
-	return left != 0 && !next.validating() && slices.ContainsFunc(c.reviews, func(r *decision.Record) bool {
-		return !r.Link.Reinvocable && s.arrivals[arrival{stageOf(r).stage, left}] > 0
-	})
-}
-
-// contested reports whether another request fits a chain as well as next does, while one of them continues none.
-func (s *sweep) contested(f fit, next *chain) bool {
-	stage := stageOf(next.first())
-	if next.first().Link.Reinvocable || s.arrivals[stage] <= s.arrivals[stageOf(f.chain.last())] {
-		return false
-	}
-	return slices.ContainsFunc(s.rest, func(other *chain) bool {
-		if stageOf(other.first()) != stage || other.identical(next) {
-			return false
-		}
-		g, ok := s.fits(f.chain, other)
-		return ok && g.differences == f.differences && g.gap <= maxLooseGap
-	})
+	return found
 }
 
 func byDifferences(a, b fit) int {
