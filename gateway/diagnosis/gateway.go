@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -112,13 +111,9 @@ func (g *Gateway) failingPlugins(told map[string]bool) []Finding {
 	return findings
 }
 
-// cause leaves out the URL of a failed call.
 func cause(err error) string {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return "it has not answered in " + gatewayWithin.String()
-	}
-	if transport, ok := errors.AsType[*url.Error](err); ok {
-		return transport.Err.Error()
 	}
 	return err.Error()
 }

@@ -29,10 +29,10 @@ func Dial(ctx context.Context, client *http.Client, url string) (net.Conn, error
 	refusal := new(apierrors.StatusError)
 	undecoded := json.NewDecoder(response.Body).Decode(&refusal.ErrStatus)
 	switch {
+	case response.StatusCode == http.StatusNotFound && refusal.ErrStatus.Details == nil:
+		return nil, ErrNotServed // The apiserver's own 404 would name what is missing.
 	case undecoded == nil && refusal.ErrStatus.Kind == "Status":
 		return nil, refusal
-	case response.StatusCode == http.StatusNotFound:
-		return nil, ErrNotServed
 	}
 	return nil, fmt.Errorf("the answer was HTTP %d; does a proxy on the way refuse WebSockets?", response.StatusCode)
 }

@@ -156,6 +156,9 @@ func (c *Client) Do(ctx context.Context, method, path string, body []byte, resul
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	response, err := c.http.Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return 0, unanswered{failed}
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -177,6 +180,12 @@ func (c *Client) Do(ctx context.Context, method, path string, body []byte, resul
 	}
 	return response.StatusCode, failure
 }
+
+// unanswered leaves the URL out of an error's text. The cause has the address, or the URL is only a tunnel's name.
+type unanswered struct{ err *url.Error }
+
+func (u unanswered) Error() string { return u.err.Err.Error() }
+func (u unanswered) Unwrap() error { return u.err }
 
 // ErrNotReady is the error of WaitReady for a plugin that is stored but is not in force.
 var ErrNotReady = errors.New("not Ready")

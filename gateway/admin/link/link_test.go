@@ -206,8 +206,9 @@ func TestARefusedTunnelSaysWhatToDo(t *testing.T) {
 	}{
 		{401, status(401), "sign in to the cluster again"},
 		{403, status(403), "its value tunnel is off"},
-		{404, status(404), "if usher runs outside the cluster, give the URL of a replica's admin port with --server"},
-		{404, "usher has no such path", "an older release"},
+		{404, `{"kind": "Status", "code": 404, "details": {"kind": "services"}}`, "if usher runs outside the cluster, give the URL of a replica's admin port with --server"},
+		{404, status(404), "an older release"},
+		{404, "usher runs without --tunnel", "switched off"},
 		{503, status(503), "cannot reach usher for a tunnel: so it is"},
 		{400, "<html>", "refuse WebSockets"},
 	} {
