@@ -57,7 +57,7 @@ func followARefusal(c *cluster) {
 		browser.sees("checkout", "ledger", "2 replicas")
 		browser.shoot(name + "-requests")
 		browser.click("checkout")
-		browser.sees("5 reviews", "added container log-shipper", "defaults", "team-label", "no-privilege", "pinned-images", "app:latest")
+		browser.sees("5 reviews", "added container log-shipper", "defaults", "team-label", "no-privilege", "pin the image of container app")
 		browser.shoot(name + "-story")
 	}
 	browser.open(c.startConsole(team, "-n", "shop"))
