@@ -37,10 +37,8 @@ import (
 
 // The API's limits.
 const (
-	MaxPluginBytes   = 1 << 20
-	MaxManifestBytes = 4 << 20
-	MaxObjects       = 100 // in one manifest to explain
-	MaxPlugins       = 2000
+	MaxPluginBytes = 1 << 20
+	MaxPlugins     = 2000
 	// Each client address, and each user of the tunnel, may make RequestsPerSecond requests, and twice that in a burst.
 	RequestsPerSecond = 200
 	// maxParsing bodies are parsed at once, since YAML can take a hundred times its size. Others wait for maxWait.
@@ -94,7 +92,6 @@ type Config struct {
 	Backend Backend
 	// Replica describes this process, for the console.
 	Replica func() Replica
-	Peers   Peers
 	Cluster ClusterView
 
 	Table      func() *routing.Table

@@ -16,6 +16,7 @@ import (
 
 	"github.com/usher-gateway/usher/cmd/usher/server"
 	"github.com/usher-gateway/usher/gateway/admin"
+	"github.com/usher-gateway/usher/gateway/admin/explain"
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/plugins/client"
 	"github.com/usher-gateway/usher/plugins/plugintest"
@@ -132,7 +133,7 @@ func TestTheAPIsLimits(t *testing.T) {
 	}
 	g := start(t, server.Config{Path: write(t, "p.yaml", toYAML(plugins...))})
 	g.admin("PUT", "/v1/plugins/a", toYAML(s.Validator("a", plugintest.Allow()))).expect(403, "2000 plugins")
-	g.admin("POST", "/v1/explain", strings.Repeat("---\n{apiVersion: v1, kind: Node}\n", admin.MaxObjects+1)).expect(413, "100")
+	g.admin("POST", "/v1/explain", strings.Repeat("---\n{apiVersion: v1, kind: Node}\n", explain.MaxObjects+1)).expect(413, "100")
 	for range 100 * admin.RequestsPerSecond {
 		if r := g.admin("GET", "/v1/other", ""); r.code == 429 && r.header.Get("Retry-After") == "1" {
 			return

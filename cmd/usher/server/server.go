@@ -137,7 +137,6 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) error {
 	api := admin.New(admin.Config{
 		Backend:    backend,
 		Replica:    s.describe,
-		Peers:      peers,
 		Cluster:    s.clusterView(),
 		Table:      s.registry.Table,
 		Plan:       s.planner.Plan,
