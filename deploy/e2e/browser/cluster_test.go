@@ -16,6 +16,7 @@ import (
 const pastedSecret = `{"apiVersion":"v1","kind":"Secret","metadata":{"name":"db"},"stringData":{"password":"hunter2"}}`
 
 func TestConsoleInACluster(t *testing.T) {
+	t.Parallel()
 	browser := startChromium(t)
 	f := startFleet(t)
 	f.traffic(t)
@@ -68,6 +69,8 @@ func clusterStory(p *consoleTab, f *fleet) {
 	p.sees(".story", `pinned-images said: container "app" must name`, "require-owner said: the Pod has no owner label",
 		"mesh-injector added container mesh-proxy", "team-label overwrote default-labels", "in the apiserver")
 	p.holds(`document.querySelector(".story").innerText.split("no owner label").length === 2`)
+	p.holds(`[...document.querySelectorAll(".story dt")].every((term) => term.textContent !== "Failed")`)
+	p.sees(".story", "Failed open", "image-signatures")
 	p.sees(".stage", "Mutating\n14 reviews", "Mutating, second round", "Validating")
 	p.sees(".reviews summary", "on 2 replicas")
 	p.holds(`{
@@ -101,7 +104,7 @@ func clusterPluginsAndRoutes(p *consoleTab, f *fleet) {
 	p.sees("main", "over the requests of 2 replicas")
 	p.shoot("plugins")
 	p.goTo("#/plugins/image-signatures")
-	p.sees(".callout", "Its calls fail", "500")
+	p.sees(".callout", "answered HTTP 500")
 	p.shoot("plugin")
 
 	// A cloud's add-on manager narrows webhooks in this way.
@@ -195,7 +198,7 @@ func clusterRefusalClearsAll(p *consoleTab, f *fleet) {
 
 	token, _ = f.user(p.T, "expiring", "")
 	pasteAndPause(token)
-	ok(p.T, f.Client.CoreV1().ServiceAccounts("default").Delete(p.Context(), "expiring", metav1.DeleteOptions{}))
+	p.eval(`sessionStorage.setItem("usher.token", "expired")`) // The apiserver would accept a revoked one for ten seconds.
 	p.sees("main", "Sign in", "not accepted")
 	p.lacks(loaded...)
 	p.press(f.operator + kb.Enter)

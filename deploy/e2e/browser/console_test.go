@@ -23,6 +23,7 @@ import (
 const hostileMarkup = `<img src=/injected onerror="window.injected=1"><script>window.injected=1</script>`
 
 func TestConsole(t *testing.T) {
+	t.Parallel()
 	browser := startChromium(t)
 	g := startConsoleGateway(t, consolePlugins(t)...)
 	g.traffic(t)
@@ -100,7 +101,7 @@ func consoleWaterfall(p *consoleTab, g *consoleGateway) {
 	p.signIn(g)
 	p.openDecision("q=shop/checkout")
 	p.sees("main", "shop/checkout", "CREATE v1 Pod", "usher itself", "2 reviews on 1 replica", traceOf("shop/checkout"))
-	p.sees("[data-plugin=team-label]", "changed", "/metadata/labels/team overwrote default-labels")
+	p.sees("[data-plugin=team-label]", "changed", "/metadata/labels/team, and so overwrote default-labels")
 	p.sees("[data-plugin=log-sidecar]:not(:has(.hollow))", "early", "added container shipper")
 	p.sees("[data-plugin=registry-mirror]", "warned", "is not mirrored")
 	p.sees("[data-plugin=priority-class]", "Warn", "would change")

@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/usher-gateway/usher/deploy"
 	"github.com/usher-gateway/usher/deploy/rig"
@@ -27,6 +28,8 @@ import (
 type fleet struct {
 	*rig.ControlPlane
 	replicas [2]*rig.Usher
+	// controller has the name of the controller that creates most Pods.
+	controller kubernetes.Interface
 	// operator is the token of a user who may use the console in all namespaces.
 	operator string
 }
@@ -42,7 +45,9 @@ func startFleet(t *testing.T) *fleet {
 	ok(t, err)
 	t.Cleanup(service.Close)
 
-	f := &fleet{ControlPlane: plane}
+	config := *plane.Config
+	config.Impersonate.UserName = "system:serviceaccount:kube-system:replicaset-controller"
+	f := &fleet{ControlPlane: plane, controller: kubernetes.NewForConfigOrDie(&config)}
 	var backends []string
 	for i := range f.replicas {
 		f.replicas[i] = startUsher(t, "--kubeconfig", plane.Kubeconfig, "--advertise-url", "https://"+service.Address())
@@ -114,7 +119,7 @@ func (f *fleet) createPod(t *testing.T, namespace, prefix string, labels ...stri
 		key, value, _ := strings.Cut(label, "=")
 		pod.Labels[key] = value
 	}
-	_, err := f.Client.CoreV1().Pods(namespace).Create(t.Context(), pod, metav1.CreateOptions{})
+	_, err := f.controller.CoreV1().Pods(namespace).Create(t.Context(), pod, metav1.CreateOptions{})
 	return err
 }
 

@@ -23,14 +23,15 @@ export function verdict({ mode, outcome }) {
 }
 
 /**
- * Gives the calls that have a verdict. A plugin that denied both in its own entry and to complete another entry's
- * denial is there once.
+ * Gives the calls that have a verdict. A completing call only ever adds a denial, and is left out if the plugin's
+ * own entry has that denial too.
  * @param {Decision[]} reviews
  * @param {string} wanted
  */
 export function callsThat(reviews, wanted) {
   const all = reviews.flatMap((review) => review.calls).filter((c) => verdict(c) === wanted);
   const own = all.filter((c) => c.turn !== "completing");
+  if (wanted !== "denied") return own;
   const completing = all.filter((c) => c.turn === "completing" && !own.some((other) => other.plugin === c.plugin));
   return [...own, ...new Map(completing.map((c) => [c.plugin, c])).values()];
 }

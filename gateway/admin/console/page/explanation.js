@@ -40,7 +40,7 @@ function explanation(e, folded) {
     { class: "explanation" },
     h("h2", { class: "title" }, name, verdict(e), e.unchanged && tag("unchanged"), about),
     e.status && h("p", { class: "callout denied", role: "alert" }, h("b", {}, reason), e.status.message),
-    e.notes && h("div", { class: "callout checking caveats" }, h("b", {}, "Beside this verdict"),
+    e.notes && h("div", { class: "callout checking caveats" }, h("b", {}, "Keep in mind"),
       h("ul", {}, e.notes.map((note) => h("li", {}, note)))),
     e.warnings?.map((warning) => h("p", { class: "callout failed" }, h("b", {}, "Warning: "), warning)),
     folded && rest.length > 0 ? h("details", { class: "fold" }, h("summary", {}, "How it went"), rest) : rest,

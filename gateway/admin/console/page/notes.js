@@ -34,11 +34,10 @@ export function notes(c) {
 function changeNotes(c) {
   const overwrites = c.overwrote ?? [];
   const others = changesOf(c).filter(({ path }) => !overwrites.some((o) => o.path === path));
+  const overwrote = () => h("span", { class: "tint failed" }, "overwrote ");
   return [
-    ...overwrites.map((o) =>
-      h("p", {}, h("span", {}, ...change(o), h("span", { class: "tint failed" }, " overwrote "), pluginLink(o.plugin))),
-    ),
-    ...others.map((other) => h("p", {}, h("span", {}, c.mode !== "Enforce" && muted("proposed: "), ...change(other)))),
+    ...overwrites.map((o) => h("p", {}, change(o), ", and so ", overwrote(), pluginLink(o.plugin))),
+    ...others.map((other) => h("p", {}, c.mode !== "Enforce" && muted("proposed: "), change(other))),
   ];
 }
 

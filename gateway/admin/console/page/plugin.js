@@ -57,7 +57,7 @@ function page(p, entry) {
   return [
     h("h1", {}, p.name, healthBadge(p), modeTag(spec.mode)),
     h("p", { class: "lead" }, `${spec.type} plugin · `, decisions),
-    p.problem && h("p", { class: "callout denied" }, h("b", {}, "Its calls fail: "), p.problem),
+    p.problem && h("p", { class: "callout denied" }, p.problem),
     figures(p),
     h("p", { class: "summary" }, h("small", {}, figuresScope())),
     h("div", { class: "columns" }, card("Routing", routing), card("Calls", calling)),

@@ -34,7 +34,7 @@ export function routesView(place) {
     "section",
     {},
     h("h1", {}, "Routes"),
-    h("p", { class: "lead" }, "An entry is one webhook as the apiserver sees it. Its plugins cost a single call."),
+    h("p", { class: "lead" }, "An entry is one webhook as the apiserver sees it. One call serves all its plugins."),
     h("div", { class: "toolbar" }, filters(place, draw).search("Filter by plugin, entry, kind or selector")),
     body,
   );

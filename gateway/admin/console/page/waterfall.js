@@ -34,9 +34,11 @@ export function waterfall(decisions) {
   const ticks = Array.from({ length: Math.ceil((end - begin) / step - 0.5) }, (_, i) =>
     h("span", {}, i === 0 ? "0" : duration(i * step)),
   );
+  const ownCalls = decisions.flatMap((d) => d.calls).filter((c) => c.turn !== "completing");
+  const repeats = (/** @type {Call} */ c) => c.turn === "completing" && ownCalls.some((own) => own.plugin === c.plugin);
   const stages = [...Map.groupBy(line.reviews, (r) => stage(r.review))].map(([name, reviews]) => [
     h("h3", { class: "stage" }, name, decisions.length > 2 && h("small", {}, count(reviews.length, "review"))),
-    h("ol", {}, reviews.map((r) => reviewRows(r, pen))),
+    h("ol", {}, reviews.map((r) => reviewRows(r, pen, repeats))),
   ]);
   const chart = h(
     "div",
@@ -47,7 +49,7 @@ export function waterfall(decisions) {
     h("div", { class: "rest" },
       restRow("usher itself", line.usher, pen),
       line.apiserver.length > 0 && restRow("apiserver, between reviews", line.apiserver, pen)),
-    legend(spans.length > line.reviews.flatMap((r) => r.review.calls).filter(counted).length),
+    legend(decisions.some((d) => !d.calls.every(counted))),
   );
   chart.style.setProperty("--step", `${(100 * step) / (end - begin)}%`);
   return chart;
@@ -88,9 +90,15 @@ function number(content) {
  * Gives a review's rows. An entry with one call is that call's row, and any other has a row of its own.
  * @param {Timeline["reviews"][number]} placed
  * @param {Pen} pen
+ * @param {(c: Call) => boolean} repeats whether a call says only what another row says, so that it can be folded
  */
-function reviewRows({ review, span, calls }, pen) {
+function reviewRows({ review, span, calls: all }, pen, repeats) {
   const band = () => pen(span, "band");
+  const rows = (/** @type {typeof all} */ some) => some.map((c) => callRow(c, band(), pen));
+  const calls = all.filter((c) => !repeats(c.call));
+  const repeated = all.filter((c) => repeats(c.call));
+  const title = `asked ${count(repeated.length, "other plugin")} too, to give every reason at once`;
+  const folded = repeated.length > 0 && h("details", { class: "shared" }, h("summary", {}, title), rows(repeated));
   const headed = calls.length === 0 || (calls.length > 1 && Boolean(review.entry));
   const heading = headed && h(
     "div",
@@ -100,7 +108,7 @@ function reviewRows({ review, span, calls }, pen) {
     number(duration(review.durationNanos)),
     h("small", {}, calls.length === 0 && "no call"),
   );
-  return h("li", { class: headed ? "shared" : undefined }, heading, calls.map((c) => callRow(c, band(), pen)));
+  return h("li", { class: headed ? "shared" : undefined }, heading, rows(calls), folded);
 }
 
 /**
@@ -110,13 +118,13 @@ function reviewRows({ review, span, calls }, pen) {
  */
 function callRow({ call: c, span }, band, pen) {
   const running = c.outcome === "running";
-  const tags = [c.held ? "held" : "", c.turn && !c.held ? TURNS[c.turn] : ""].filter(Boolean).map(tag);
+  const turn = c.held ? tag("held") : c.turn && tag(TURNS[c.turn]);
   const retries = c.retries ? tag(count(c.retries, "retry", "retries")) : null;
   const drawn = pen(running ? [span[0], Infinity] : span, `bar ${c.outcome}${counted(c) ? "" : " hollow"}`);
   return h(
     "div",
     { class: "lane", "data-plugin": c.plugin },
-    h("span", { class: "who" }, pluginLink(c.plugin), tags, modeTag(c.mode), retries),
+    h("span", { class: "who" }, pluginLink(c.plugin), turn, modeTag(c.mode), retries),
     h("span", { class: "track" }, band, drawn),
     number(running ? "–" : duration(c.durationNanos)),
     h("span", {}, badge(c.outcome, verdict(c), c.mode !== "Enforce")),
