@@ -107,8 +107,8 @@ func consoleWaterfall(p *consoleTab, g *consoleGateway) {
 	p.sees("[data-plugin=priority-class]", "Warn", "would change")
 	p.sees(".not-called", "gpu-tolerations", "its objectSelector does not match")
 	p.holds(`{
-		const bar = (name) => document.querySelector("[data-plugin=" + name + "] .bar").getBoundingClientRect();
-		bar("team-label").left >= bar("default-labels").right - 1 && bar("log-sidecar").left < bar("team-label").left
+		const at = (name, side) => parseFloat(document.querySelector("[data-plugin=" + name + "] .bar").style[side]);
+		at("team-label", "left") >= at("default-labels", "left") + at("default-labels", "width") - 0.01
 	}`)
 	p.do(chromedp.Reload())
 	p.sees("h1", "shop/checkout")

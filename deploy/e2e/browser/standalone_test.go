@@ -60,8 +60,8 @@ func consolePlugins(t *testing.T) []*api.AdmissionPlugin {
 		s.Mutator("priority-class", after(3, plugintest.Patch(`[{"op":"add","path":"/spec/priorityClassName","value":"standard"}]`)), pods, at(50), mode(api.Warn)),
 		s.Mutator("gpu-tolerations", plugintest.Allow(), pods, at(60), plugintest.Labelled("accelerator", "gpu")),
 
-		s.Mutator("config-checksum", plugintest.Allow(), kind("ConfigMap"), at(70), func(s *api.Spec) { s.ReinvocationPolicy = regv1.IfNeededReinvocationPolicy }),
-		s.Mutator("config-owner", allowOnceThenLabel, kind("ConfigMap"), at(80)),
+		s.Mutator("config-checksum", plugintest.Allow(), kind("ConfigMap"), at(70), pure, func(s *api.Spec) { s.ReinvocationPolicy = regv1.IfNeededReinvocationPolicy }),
+		s.Mutator("config-owner", allowOnceThenLabel, kind("ConfigMap"), at(80), pure),
 		s.Mutator("config-schema", plugintest.Allow(), kind("ConfigMap"), at(90), pure),
 
 		s.Validator("no-latest", after(3, plugintest.Deny(`container "app" uses the tag latest`)), careless),

@@ -20,7 +20,7 @@ export function reach({ now, reach: { all, notable } }) {
 export function silentReplicas({ replicas }) {
   return replicas.filter((replica) => replica.error).map(({ name, error }) =>
     h("p", { class: "callout failed", "data-key": name }, h("b", {}, `Replica ${name} did not answer`),
-      `, so its reviews are missing: ${error}`),
+      `, so its reviews are missing, and any refusals among them: ${error}`),
   );
 }
 

@@ -116,7 +116,7 @@ function list(place, shown, all) {
 /** @param {PluginView} p */
 function pluginRow(p) {
   const figures = figuresOf(p.name);
-  const problem = p.problem && h("small", { class: "problem tint unhealthy" }, p.problem);
+  const problem = p.problem && h("small", { class: "problem line tint unhealthy", title: p.problem }, p.problem);
   return row(
     { key: p.name, href: address("plugins", p.name), label: p.name, after: [modeTag(p.spec.mode), problem] },
     h("td", {}, healthBadge(p)),

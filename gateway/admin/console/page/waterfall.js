@@ -40,6 +40,7 @@ export function waterfall(decisions) {
     h("h3", { class: "stage" }, name, decisions.length > 2 && h("small", {}, count(reviews.length, "review"))),
     h("ol", {}, reviews.map((r) => reviewRows(r, pen, repeats))),
   ]);
+  const throughEntries = decisions.length > 1 && decisions.some((d) => d.entry);
   const chart = h(
     "div",
     { class: "card waterfall", role: "group", "aria-label": "Calls, in the order of the apiserver's reviews" },
@@ -48,7 +49,7 @@ export function waterfall(decisions) {
     stages,
     h("div", { class: "rest" },
       restRow("usher itself", line.usher, pen),
-      line.apiserver.length > 0 && restRow("apiserver, between reviews", line.apiserver, pen)),
+      throughEntries && restRow("apiserver, between reviews", line.apiserver, pen)),
     legend(decisions.some((d) => !d.calls.every(counted))),
   );
   chart.style.setProperty("--step", `${(100 * step) / (end - begin)}%`);
