@@ -133,6 +133,11 @@ func consoleKindsOfCall(p *consoleTab, g *consoleGateway) {
 	p.sees("[data-plugin=image-signatures]", "failed open", "unreachable", "retr")
 	p.sees("[data-plugin=cost-budget]:has(.hollow)", "Shadow", "would deny")
 
+	g.review(p.T, "/validate", "LimitRange", "shop/limits", "app")
+	p.openDecision("q=limits")
+	p.sees("h1", "allowed")
+	p.sees("[data-plugin=slow-audit]:has(.cut)", "Shadow", "running")
+
 	p.openDecision("q=through-entry")
 	p.sees("[data-plugin=require-owner]", "completing", "denied")
 }
@@ -280,7 +285,7 @@ func consoleExplain(p *consoleTab, g *consoleGateway) {
 	p.sees(".caveats", "apiserver")
 	p.shoot("explain-old-object")
 	p.explain(fmt.Sprintf(flags, `2`))
-	p.sees(".explanation", "refused", "cannot unmarshal number")
+	p.sees(".explanation", "refused", "data.replicas: must be a string")
 }
 
 func consoleExplainKeepsItsResult(p *consoleTab, g *consoleGateway) {

@@ -67,6 +67,7 @@ func consolePlugins(t *testing.T) []*api.AdmissionPlugin {
 		s.Validator("no-latest", after(3, plugintest.Deny(`container "app" uses the tag latest`)), careless),
 		s.Validator("require-owner", after(5, plugintest.Deny("the Pod has no owner label")), careless, func(s *api.Spec) { s.Isolate = true }),
 		s.Validator("cost-budget", after(8, plugintest.Deny("the namespace is over its budget")), mode(api.Shadow)),
+		s.Validator("slow-audit", plugintest.Hang(), mode(api.Shadow), kind("LimitRange"), plugintest.Timeout(30)),
 		s.Validator("exec-guard", plugintest.Allow(), plugintest.Rules(plugintest.Rule("", "v1", "pods/exec", regv1.Connect))),
 		s.Validator("quoting", plugintest.Answer(quoting), kind("Service")),
 		s.Validator("wordy", plugintest.Answer(wordy), plugintest.Rules(

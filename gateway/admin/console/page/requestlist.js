@@ -39,6 +39,7 @@ function requestRow(story, namespace) {
   const has = (/** @type {string} */ verdict) => callsThat(story.reviews, verdict).length > 0;
   const results = [
     badge(story.result),
+    story.incomplete && badge("checking", "incomplete", true),
     has("would deny") && badge("denied", "would deny", true),
     has("failed open") && badge("failed-open", "failed open", true),
   ];

@@ -17,6 +17,7 @@ const MEANINGS = {
   Shadow: "Called off the request's path as a dry run, and only recorded",
   "failed-open": "It failed, and the request went on because its failurePolicy is Ignore",
   "would deny": "A plugin in Warn or Shadow mode denied it, which refuses nothing",
+  incomplete: "Some of its reviews may be missing, and with them a change or a refusal",
   running: "A Shadow call that has not ended. No request waits for it",
   discarded: "An early answer that did not count",
   abandoned: "Dropped for lack of time or room; no request waited for it",
