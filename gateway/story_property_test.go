@@ -20,6 +20,7 @@ import (
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/plugins/plugintest"
 	"github.com/usher-gateway/usher/plugins/webhook"
+	"github.com/usher-gateway/usher/routing"
 )
 
 // With random requests at once on two replicas whose clocks differ, each review is in one story, and no story mixes
@@ -28,7 +29,7 @@ import (
 func TestStoriesAreTrue(t *testing.T) {
 	seen := map[string]int{}
 	for seed := range uint64(16) {
-		withReplicas(t, 2, func(t *testing.T, replicas []*rig) {
+		withReplicas(t, routing.Environment{}, 2, func(t *testing.T, replicas []*rig) {
 			c := &crowd{t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 15)), replicas: replicas}
 			c.build()
 			c.play()

@@ -20,6 +20,7 @@ import (
 	"github.com/usher-gateway/usher/gateway/observe/story"
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/plugins/plugintest"
+	"github.com/usher-gateway/usher/routing"
 )
 
 // stories lets all calls end, and returns what the first of two replicas then tells, oldest first. The second one's
@@ -173,7 +174,7 @@ func TestWhichReviewsAreJoined(t *testing.T) {
 		}, "a1? | a2? | b1? | b2?"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withReplicas(t, 2, func(t *testing.T, replicas []*rig) {
+			withReplicas(t, routing.Environment{}, 2, func(t *testing.T, replicas []*rig) {
 				for _, r := range replicas {
 					r.set(r.Mutator("m", plugintest.Allow()), r.Mutator("again", plugintest.Allow(), ifNeeded),
 						r.Validator("v", plugintest.Allow()), r.Validator("w", plugintest.Allow()))
@@ -223,7 +224,7 @@ func TestChangesFollowItemsByName(t *testing.T) {
 		"e added label tier", "e reordered spec.containers", "e overwrote d at /metadata/labels/tier",
 	}
 	for _, entries := range [][]string{{"abcde"}, {"a", "b", "c", "d", "e"}, {"ab", "cd", "e"}} {
-		withReplicas(t, 2, func(t *testing.T, replicas []*rig) {
+		withReplicas(t, routing.Environment{}, 2, func(t *testing.T, replicas []*rig) {
 			var plugins []*api.AdmissionPlugin
 			for i, patch := range patches {
 				plugins = append(plugins, replicas[0].Mutator("abcde"[i:i+1], plugintest.Patch(patch)))
