@@ -76,12 +76,18 @@ func printPhases(out io.Writer, e *explain.Explanation) {
 // printReview prints one review, and returns the diffs that it has not printed.
 func printReview(out io.Writer, review *decision.Record, diffs []dispatch.Diff) []dispatch.Diff {
 	for _, c := range review.Calls {
+		if c.Invocation == decision.Completing && c.Outcome == decision.Allowed || c.Outcome == decision.Discarded {
+			continue // It is an extra call that had no effect. The plugin's own entry has the one that counts.
+		}
 		notes := []string{c.Duration.Round(10 * time.Microsecond).String()}
 		if c.Mode != api.Enforce {
 			notes = append(notes, "mode "+string(c.Mode))
 		}
-		if c.Invocation == decision.Second {
+		if c.Invocation == decision.Second || review.Round > 1 {
 			notes = append(notes, "second round")
+		}
+		if c.Invocation == decision.Completing {
+			notes = append(notes, "asked to complete another entry's denial")
 		}
 		fmt.Fprintf(out, "  %s: %s (%s)\n", c.Plugin, c.Outcome, strings.Join(notes, ", "))
 		if text := strings.Trim(c.Detail+": "+c.Message, ": "); text != "" {
@@ -92,8 +98,8 @@ func printReview(out io.Writer, review *decision.Record, diffs []dispatch.Diff) 
 			printChanges(out, diffs[i].Changes)
 			diffs = slices.Delete(slices.Clone(diffs), i, i+1)
 		} else {
-			for _, path := range c.Changed {
-				fmt.Fprintf(out, "    ~ %s\n", indent(path))
+			for _, change := range c.Changes {
+				fmt.Fprintf(out, "    %s (%s)\n", indent(change.Text), indent(change.Path))
 			}
 		}
 		for _, o := range c.Overwrote {

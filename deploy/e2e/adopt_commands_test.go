@@ -179,5 +179,5 @@ func (c *cluster) checkAdoptedArePlugins(u *rig.Usher) {
 	has("POST", "/v1/explain", manifest, "items.0.status.message", "denied by guard")
 	metrics, err := fetchPlain(t.Context(), u.MetricsURL+"/metrics")
 	ok(t, err)
-	contains(t, metrics, `plugin="`+guard+`"`)
+	contains(t, metrics, `usher_plugin_healthy{plugin="`+guard+`"} 1`)
 }

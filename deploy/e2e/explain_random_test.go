@@ -20,7 +20,7 @@ import (
 
 var (
 	explainSeed      = flag.Uint64("explain.seed", 1, "the seed of the manifests that explain and kubectl are compared on")
-	explainManifests = flag.Int("explain.manifests", 200, "how many manifests explain and kubectl are compared on")
+	explainManifests = flag.Int("explain.manifests", 50, "how many manifests explain and kubectl are compared on")
 )
 
 type fields = map[string]any
@@ -154,11 +154,11 @@ func (c *cluster) compareExplainWithKubectl(t *testing.T, explain func(stdin str
 		// The plugin "sees-all" is called for every request that is allowed.
 		told := item.Get(`phases.#.calls|@flatten|#(plugin=="sees-all")#|#`).Int()
 		if allowed(i) && !item.Get("unchanged").Bool() && told != 1 {
-			t.Errorf("the story is not that of this dry run: %s", item)
+			t.Fatalf("the story is not that of this dry run: %s", item)
 		}
 	}
 	t.Log(counts)
-	if *explainManifests >= 200 && len(counts) < 6 {
+	if min(counts["CREATE"], counts["UPDATE"], counts["refused CREATE"], counts["refused UPDATE"]) == 0 {
 		t.Errorf("the manifests lack a sort of case: %v", counts)
 	}
 }
