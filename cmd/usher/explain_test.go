@@ -82,7 +82,7 @@ func TestExplainSaysWhatItCouldNotCheck(t *testing.T) {
 	notes(webPod, " --namespace-labels tier=prod", exitNo, "authorizer", "Pod Security")
 	notes(webPod+"\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: default, labels: {tier: prod}}}", "", exitNo, "authorizer", "Pod Security")
 	notes(webPod, " --namespace-labels tier=dev --operation update", 0, "authorizer", "No old object", "Pod Security")
-	usher(t, webPod, explain, 0, "ALLOWED by the plugins\n  * Not checked: ")
+	usher(t, webPod, explain, 0, "ALLOWED\n  * Not checked: ")
 }
 
 func TestExplainTakesAnOldObject(t *testing.T) {

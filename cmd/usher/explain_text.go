@@ -45,8 +45,6 @@ func verdictLine(e *explain.Explanation) string {
 		return fmt.Sprintf("REFUSED (%d): %s", e.Status.Code, indent(e.Status.Message))
 	case e.Unchanged:
 		return "UNCHANGED"
-	case e.By == explain.ByUsher:
-		return "ALLOWED by the plugins"
 	}
 	return "ALLOWED"
 }

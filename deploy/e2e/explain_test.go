@@ -114,6 +114,10 @@ func (c *cluster) checkExplainTells(t *testing.T, explain func(string, ...string
 		t.Error(out)
 	}
 
+	twice := explain(toYAML(t, pod("web", map[string]string{"deny": "y"}))+good, "-f", "-", "-o", "json").expect(t, 1)
+	contains(t, gjson.Get(twice.stdout, `items.#.phases.#(result=="denied").code`).Raw, "[403]")
+	contains(t, gjson.Get(twice.stdout, `items.1.phases.#.result`).Raw, `["allowed"]`)
+
 	const application = `{apiVersion: v1, kind: Namespace, metadata: {name: fresh}}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: web, namespace: fresh}}`

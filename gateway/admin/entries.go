@@ -119,7 +119,7 @@ func roleOf(c *entries.Configuration, w entries.Webhook, owners map[string]entri
 		return RoleNative, owner.Members
 	case !owned:
 		return RoleForeign, nil
-	case len(owner.Members) == 0:
+	case len(owner.Members) == 0 || w.Name == routing.ProbeEntry:
 		return RoleOwn, nil
 	default:
 		return RoleEntry, owner.Members
