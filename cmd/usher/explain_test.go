@@ -45,7 +45,7 @@ func TestExplainRefusesWhatNoAPIServerWouldDecode(t *testing.T) {
 		"{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {a: '?'}}": "data.a: must be base64",
 	} {
 		out := usher(t, manifest+"\n---\n"+webPod, explain, exitNo, "REFUSED", want, "a: allowed", "ALLOWED")
-		if goWords.MatchString(out[:strings.Index(out, "a: allowed")]) {
+		if refusal, _, _ := strings.Cut(out, "a: allowed"); goWords.MatchString(refusal) {
 			t.Errorf("Go's words in:\n%s", out)
 		}
 	}

@@ -116,7 +116,7 @@ func (c *cluster) checkExplainTells(t *testing.T, explain func(string, ...string
 
 	twice := explain(toYAML(t, pod("web", map[string]string{"deny": "y"}))+good, "-f", "-", "-o", "json").expect(t, 1)
 	contains(t, gjson.Get(twice.stdout, `items.#.phases.#(result=="denied").code`).Raw, "[403]")
-	contains(t, gjson.Get(twice.stdout, `items.1.phases.#.result`).Raw, `["allowed"]`)
+	contains(t, gjson.Get(twice.stdout, `items.1.phases.#.calls|@flatten|[#,#(plugin=="sees-all")#.outcome]`).Raw, `[2,["allowed"]]`)
 
 	const application = `{apiVersion: v1, kind: Namespace, metadata: {name: fresh}}
 ---

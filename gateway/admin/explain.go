@@ -122,10 +122,10 @@ func toSend(run explain.DryRun) authorizationv1.ResourceAttributes {
 		Verb: strings.ToLower(string(run.Operation)), Group: run.Kind.Group, Resource: run.Resource,
 		Namespace: run.Namespace, Name: run.Name,
 	}
-	switch run.Operation {
-	case admissionv1.Create:
+	if run.Operation == admissionv1.Create {
 		what.Name = "" // The apiserver authorizes a POST without a name.
-	case admissionv1.Update:
+	}
+	if run.Operation == admissionv1.Update {
 		what.Verb = "patch"
 	}
 	return what

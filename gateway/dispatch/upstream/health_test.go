@@ -10,10 +10,10 @@ import (
 	"github.com/usher-gateway/usher/plugins/plugintest"
 )
 
-// testsIn counts the test connections that end while somebody asks each second.
-func (c caller) testsIn(period time.Duration, after func() time.Time) (count int) {
+// testsInAMinute counts the test connections that end while somebody asks each second.
+func (c caller) testsInAMinute(after func() time.Time) (count int) {
 	var last upstream.Test
-	for range period / time.Second {
+	for range 60 {
 		if test := c.Test(c.plugin, after()); !test.Began.Equal(last.Began) {
 			last = test
 			count++
@@ -34,8 +34,8 @@ func TestHowOftenAConnectionIsTested(t *testing.T) {
 		untrusted.plugin.Spec.ClientConfig.CABundle = []byte("no certificate")
 
 		got := [...]int{
-			working.testsIn(time.Minute, never), doubted.testsIn(time.Minute, time.Now),
-			down.testsIn(time.Minute, never), untrusted.testsIn(time.Minute, never),
+			working.testsInAMinute(never), doubted.testsInAMinute(time.Now),
+			down.testsInAMinute(never), untrusted.testsInAMinute(never),
 		}
 		if want := [...]int{4, 30, 30, 5}; got != want {
 			t.Errorf("%v tests in a minute, want %v", got, want)
