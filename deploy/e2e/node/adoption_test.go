@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
 	regv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/usher-gateway/usher/deploy/rig"
@@ -34,6 +35,10 @@ func TestAdoption(t *testing.T) {
 			c.awaitPlugins()
 			c.awaitRollout("usher", "usher-watchdog")
 			load.finishUnharmed()
+			c.await("the add-on's health, which only a gateway knows", func() error {
+				listed := gjson.Parse(c.run("usher plugin list -o json"))
+				return has(listed.Get(`items.#(metadata.name%"addon.*").status.conditions.#(type=="Healthy").status`).Str, "True")
+			})
 		})
 		c.step("usher is scaled to 0", handBackAdoptions)
 		c.step("usher's namespace is deleted", func(c *cluster) {
