@@ -105,7 +105,7 @@ func (g *gatewayAPI) signIn(ctx context.Context, namespace string) error {
 	case code == http.StatusNotFound && apierrors.IsNotFound(err):
 		return errors.New("the gateway is older than this command; upgrade it, or open its admin port in a browser")
 	case code == http.StatusForbidden && namespace == "":
-		return fmt.Errorf("%w; ask for the ClusterRole usher-console, or name the namespace where you have it with -n", err)
+		return fmt.Errorf("%w; ask for the ClusterRole usher-console, or name your namespace with -n", err)
 	case code == http.StatusForbidden:
 		return fmt.Errorf("%w; ask for a RoleBinding to the ClusterRole usher-console there", err)
 	}

@@ -80,13 +80,14 @@ func diagnose(ctx context.Context, t *target, namespaceGiven bool) (*diagnosis.R
 	if namespaceGiven {
 		namespace = t.home
 	}
-	seen, err := diagnosis.Observe(ctx, client, namespace, server.DefaultNamespace, func(home string) *diagnosis.Gateway {
+	ask := func(home string) *diagnosis.Gateway {
 		if t.dataDir != "" {
 			return nil // $USHER_DATA_DIR names a gateway that is not this cluster's.
 		}
 		t.home = home
 		return askGateway(ctx, t)
-	})
+	}
+	seen, err := diagnosis.Observe(ctx, client, namespace, server.DefaultNamespace, ask)
 	if err != nil {
 		return nil, err
 	}

@@ -131,8 +131,8 @@ func publishedCA(ctx context.Context, client *cluster.Client, namespace string) 
 	public, err := client.Kubernetes.CoreV1().ConfigMaps(namespace).Get(ctx, ca.Name, metav1.GetOptions{})
 	if err != nil {
 		// The Status is not wrapped, since it would be taken for the gateway's answer.
-		return nil, fmt.Errorf("cannot read usher's CA in %s; check --usher-namespace, or give --server and --ca-file: %s",
-			namespace, err.Error())
+		return nil, fmt.Errorf("cannot read usher's CA in %s; "+
+			"check --usher-namespace, or give --server and --ca-file: %s", namespace, err.Error())
 	}
 	return []byte(public.Data[ca.BundleKey]), nil
 }

@@ -48,7 +48,8 @@ func (c ClientCA) Authenticate(r *http.Request) (authenticationv1.UserInfo, erro
 	current := func() (x509.VerifyOptions, bool) { return options, options.Roots != nil }
 	response, ok, err := x509request.NewDynamic(current, x509request.CommonNameUserConversion).AuthenticateRequest(r)
 	if err != nil {
-		return authenticationv1.UserInfo{}, apierrors.NewUnauthorized("the client certificate is refused: " + err.Error())
+		message := "the client certificate is refused: " + err.Error()
+		return authenticationv1.UserInfo{}, apierrors.NewUnauthorized(message)
 	}
 	if !ok {
 		return authenticationv1.UserInfo{}, apierrors.NewUnauthorized("the client certificate names no known user")
@@ -62,7 +63,8 @@ func userInfo(u user.Info) authenticationv1.UserInfo {
 		Username: u.GetName(), UID: u.GetUID(), Groups: slices.Clone(u.GetGroups()),
 		Extra: map[string]authenticationv1.ExtraValue{},
 	}
-	known := slices.Contains(info.Groups, user.AllAuthenticated) || slices.Contains(info.Groups, user.AllUnauthenticated)
+	known := slices.Contains(info.Groups, user.AllAuthenticated) ||
+		slices.Contains(info.Groups, user.AllUnauthenticated)
 	if !known && info.Username != user.Anonymous {
 		info.Groups = append(info.Groups, user.AllAuthenticated)
 	}

@@ -62,7 +62,8 @@ func (r *Roster) Members() ([]Member, error) {
 	var members []Member
 	for _, lease := range r.cached.List() {
 		if age, ok := replicaAge(lease); ok && age < staleAfter {
-			members = append(members, Member{ptr.Deref(lease.Spec.HolderIdentity, ""), lease.Annotations[adminAnnotation]})
+			name := ptr.Deref(lease.Spec.HolderIdentity, "")
+			members = append(members, Member{Name: name, Address: lease.Annotations[adminAnnotation]})
 		}
 	}
 	slices.SortFunc(members, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })

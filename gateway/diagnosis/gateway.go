@@ -72,7 +72,8 @@ func (o *Observation) gateway() []Finding {
 
 func (g *Gateway) findings() []Finding {
 	replica := g.Overview.Replica
-	findings := []Finding{{Topic: topicGateway, State: OK, Text: replica.Name + " answers, and runs " + replica.Version}}
+	answers := replica.Name + " answers, and runs " + replica.Version
+	findings := []Finding{{Topic: topicGateway, State: OK, Text: answers}}
 	if len(replica.Failing) > 0 {
 		text := replica.Name + " cannot keep up with its " + strings.Join(replica.Failing, " and ")
 		findings = append(findings, Finding{topicGateway, Note, text, "its log says why"})

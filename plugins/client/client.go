@@ -55,7 +55,9 @@ func New(server, token string, ca []byte) (*Client, error) {
 			return nil, errors.New("the CA holds no PEM certificate")
 		}
 	}
-	transport := &http.Transport{TLSClientConfig: config, Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute}
+	transport := &http.Transport{
+		TLSClientConfig: config, Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute,
+	}
 	c := ForTransport(server, transport)
 	c.token = strings.TrimSpace(token)
 	return c, nil

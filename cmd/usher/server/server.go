@@ -157,7 +157,8 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) error {
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	s.WebhookURL = s.serveOn(webhookPort, s.withTunnel(s.protect(gather(webhook, s.betterAtLeader)), api), s.tls.webhook())
+	reviews := s.protect(gather(webhook, s.betterAtLeader))
+	s.WebhookURL = s.serveOn(webhookPort, s.withTunnel(reviews, api), s.tls.webhook())
 	return nil
 }
 

@@ -51,7 +51,7 @@ func followARefusal(c *cluster) {
 	browser := c.startChromium()
 	for name, user := range map[string]string{"token": token, "certificate": certificate} {
 		browser.open(c.startConsole(user))
-		browser.sees("log-shipper", "pinned-images")
+		browser.sees("log-shipper", "pinned-images", " ms")
 		browser.shoot(name + "-plugins")
 		browser.evaluate(`location.hash = "#/decisions"`)
 		browser.sees("checkout", "ledger", "2 replicas")

@@ -54,7 +54,8 @@ func (t Tunnel) explain(err error) error {
 	transport, isTransport := errors.AsType[*url.Error](err)
 	switch {
 	case errors.Is(err, tunnel.ErrNotServed):
-		return fmt.Errorf("%w: it is an older release, or its tunnel is switched off; upgrade it, or %s", err, useServer)
+		return fmt.Errorf("%w: it is an older release, or its tunnel is switched off; upgrade it, or %s",
+			err, useServer)
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("the apiserver refuses the kubeconfig's credentials; sign in to the cluster again: %w", err)
 	case apierrors.IsForbidden(err):
@@ -87,6 +88,6 @@ func (t Tunnelled) RoundTrip(r *http.Request) (*http.Response, error) {
 	var status metav1.Status
 	_ = json.NewDecoder(response.Body).Decode(&status) // The advice holds without it.
 	return nil, apierrors.NewUnauthorized(fmt.Sprintf("usher cannot verify your credentials (%s). If $USHER_TOKEN is "+
-		"set, renew or unset it. If a proxy signs you in to the apiserver, set it to a token that the apiserver itself "+
-		"accepts, as from kubectl create token", status.Message))
+		"set, renew or unset it. If a proxy signs you in to the apiserver, set it to a token that the apiserver "+
+		"itself accepts, as from kubectl create token", status.Message))
 }
