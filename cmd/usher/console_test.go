@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,7 +14,11 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+
 	"github.com/usher-gateway/usher/cmd/usher/server"
+	"github.com/usher-gateway/usher/gateway/cluster"
 )
 
 // standalone starts a gateway without a cluster, and gives the flags that name it.
@@ -91,4 +96,18 @@ func TestConsoleAndStatusWithoutACluster(t *testing.T) {
 	usher(t, "", "console --port 70000"+gateway, exitInput, "--port")
 	usher(t, "", "console"+gateway+" --server http://127.0.0.1:1", exitInput, "https://")
 	usher(t, "", "console", exitInput, "--data-dir or --server")
+}
+
+func TestARefusedReadOfTheCAIsARefusedSignIn(t *testing.T) {
+	apiserver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusUnauthorized)
+	}))
+	defer apiserver.Close()
+	client, err := cluster.NewClient(&rest.Config{Host: apiserver.URL})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := publishedCA(t.Context(), client, server.DefaultNamespace); !apierrors.IsUnauthorized(err) {
+		t.Errorf("the error is %v", err)
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/cert"
@@ -129,8 +130,11 @@ func (t *target) given() (token string, bundle []byte, err error) {
 // publishedCA reads the CA that vouches for the gateway in a namespace. It is never nil.
 func publishedCA(ctx context.Context, client *cluster.Client, namespace string) ([]byte, error) {
 	public, err := client.Kubernetes.CoreV1().ConfigMaps(namespace).Get(ctx, ca.Name, metav1.GetOptions{})
+	if apierrors.IsUnauthorized(err) {
+		return nil, apierrors.NewUnauthorized("the cluster does not accept your credential; it may have expired")
+	}
 	if err != nil {
-		// The Status is not wrapped, since it would be taken for the gateway's answer.
+		// Any other Status is not wrapped, since it would be taken for the gateway's answer.
 		return nil, fmt.Errorf("cannot read usher's CA in %s; "+
 			"check --usher-namespace, or give --server and --ca-file: %s", namespace, err.Error())
 	}
