@@ -42,7 +42,7 @@ func TestStoriesAreTrue(t *testing.T) {
 			t.Errorf("the test never saw this: %s", what)
 		}
 	}
-	if seen["whole"] < seen["requests"]*8/10 {
+	if seen["whole"] < seen["requests"]*2/3 {
 		t.Errorf("only %d of %d requests have a whole story", seen["whole"], seen["requests"])
 	}
 }

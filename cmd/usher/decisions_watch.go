@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -46,7 +47,7 @@ func (o *decisionsOptions) follow(cmd *cobra.Command, gateway *client.Client, la
 		}
 		last, err = w.next(ctx, gateway, last)
 	}
-	if cmd.Context().Err() != nil {
+	if errors.Is(cmd.Context().Err(), context.Canceled) {
 		return nil
 	}
 	return err

@@ -42,7 +42,8 @@ func (r *request) recordWords(record *decision.Call, denial string, warnings []s
 		whole++
 	}
 	if whole < len(warnings) {
-		withheld = append(withheld, fmt.Sprintf("Only %d of %d warnings are kept whole: a record holds %d, in %d bytes.",
+		withheld = append(withheld, fmt.Sprintf(
+			"Only %d of %d warnings are kept whole: a record holds %d, in %d bytes.",
 			whole, len(warnings), maxWarnings, maxWarningBytes))
 	}
 	record.Withheld = strings.Join(withheld, " ")

@@ -16,7 +16,7 @@ var verbs = map[string]decision.Verb{
 }
 
 // itemNouns are the lists of built-in kinds in which an item's "name" is known to be a name, and no value.
-var itemNouns = map[string]string{
+var itemNouns = map[string]string{ //nolint:gosec // These are the names of fields, and no credentials.
 	"containers":          "container",
 	"env":                 "env var",
 	"ephemeralContainers": "ephemeral container",

@@ -146,7 +146,8 @@ func (c *chain) again(f fit, earlier, next *decision.Record) (fit, bool) {
 	origin, left, got := &c.first().Link.In, &c.last().Link.Out, &next.Link.In
 	if got.Whole == 0 {
 		since := c.reviews[slices.Index(c.reviews, earlier)+1:]
-		return f, slices.ContainsFunc(since, func(r *decision.Record) bool { return r.Result == decision.ResultChanged })
+		changed := func(r *decision.Record) bool { return r.Result == decision.ResultChanged }
+		return f, slices.ContainsFunc(since, changed)
 	}
 	if got.Whole == earlier.Link.Out.Whole {
 		return f, false

@@ -57,7 +57,7 @@ func joinAlike(records []*decision.Record, surrounded func(*decision.Record) boo
 		}
 	}
 	slices.SortFunc(validating, byTime)
-	chains := append(mutating, newSweep(validating, (*chain).beside, surrounded).run()...)
+	chains := slices.Concat(mutating, newSweep(validating, (*chain).beside, surrounded).run())
 
 	// Without a second round the order of the entries is that of the reviews, whatever the clocks say.
 	if slices.ContainsFunc(records, func(r *decision.Record) bool { return r.Link.Reinvocable }) {

@@ -89,7 +89,8 @@ func (s *sweep) rivals(earlier []*chain, next *chain) []fit {
 		return append(exact, loose...)
 	}
 	fewest := slices.MinFunc(loose, byDifferences).differences
-	return slices.DeleteFunc(loose, func(f fit) bool { return f.differences != fewest && f.differences&fewest == fewest })
+	worse := func(f fit) bool { return f.differences != fewest && f.differences&fewest == fewest }
+	return slices.DeleteFunc(loose, worse)
 }
 
 // fitting returns the chains that are wanted, and that next can continue.
