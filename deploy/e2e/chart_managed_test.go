@@ -14,20 +14,6 @@ import (
 	"github.com/usher-gateway/usher/deploy/rig"
 )
 
-// reservedClasses has the apiserver admit a Pod of a system class only under a quota, as on GKE.
-const reservedClasses = `
-apiVersion: apiserver.config.k8s.io/v1
-kind: AdmissionConfiguration
-plugins:
-- name: ResourceQuota
-  configuration:
-    apiVersion: apiserver.config.k8s.io/v1
-    kind: ResourceQuotaConfiguration
-    limitedResources:
-    - resource: pods
-      matchScopes:
-      - {scopeName: PriorityClass, operator: In, values: [system-node-critical, system-cluster-critical]}`
-
 // podTemplates gives the templates of the gateway's Pods, the watchdog's and the hook's.
 func podTemplates(t *testing.T, args ...string) (gateway, watchdog, hook corev1.PodTemplateSpec) {
 	t.Helper()
@@ -49,7 +35,7 @@ func (in *installation) createPod(template corev1.PodTemplateSpec) (*corev1.Pod,
 // No controller runs here, so the quota never gets a status, as in the first moments of an install.
 func TestChartWhereTheCriticalClassIsReserved(t *testing.T) {
 	t.Parallel()
-	in := newInstallation(t, "--admission-control-config-file", write(t, "admission.yaml", []byte(reservedClasses)))
+	in := newInstallation(t, "--admission-control-config-file", write(t, "admission.yaml", []byte(rig.ReservedClasses)))
 	gateway, watchdog, hook := podTemplates(t)
 	_, err := in.createPod(gateway)
 	contains(t, fmt.Sprint(err), "insufficient quota to match these scopes")

@@ -7,27 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/usher-gateway/usher/deploy/rig"
 	"github.com/usher-gateway/usher/deploy/rig/node"
 )
 
-// reservedClass has the apiserver admit a critical Pod only in a namespace with a quota for it, as GKE does.
-const reservedClass = `
-apiVersion: apiserver.config.k8s.io/v1
-kind: AdmissionConfiguration
-plugins:
-- name: ResourceQuota
-  configuration:
-    apiVersion: apiserver.config.k8s.io/v1
-    kind: ResourceQuotaConfiguration
-    limitedResources:
-    - resource: pods
-      matchScopes:
-      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
-`
-
 // A managed cluster may reserve usher's priority class, and may keep the apiserver from the Pods' network.
 func TestManagedCluster(t *testing.T) {
-	onNode(t, node.Options{AdmissionConfiguration: reservedClass}, func(c *cluster) {
+	onNode(t, node.Options{AdmissionConfiguration: rig.ReservedClasses}, func(c *cluster) {
 		c.step("reserved priority class", installWithReservedClass)
 		c.step("firewall before the install", waitBehindFirewall)
 		c.step("hostNetwork", moveToHostNetwork)
