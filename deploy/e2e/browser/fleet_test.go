@@ -68,9 +68,9 @@ func startFleet(t *testing.T) *fleet {
 func addons(t *testing.T) []*api.AdmissionPlugin {
 	s := plugintest.NewServer(t)
 	var all []*api.AdmissionPlugin
-	add := func(typ api.Type, name string, ms time.Duration, h http.Handler, edits ...func(*api.Spec)) {
-		p := plugintest.Plugin(name, typ, s.Handle(name, plugintest.After(ms*time.Millisecond, h)), plugintest.Pure)
-		p.Spec.Order = int32(len(all)) //nolint:gosec // There are about twenty.
+	add := func(typ api.Type, name string, ms int, h http.Handler, edits ...func(*api.Spec)) {
+		p := plugintest.Plugin(name, typ, s.Handle(name, plugintest.After(time.Duration(ms)*time.Millisecond, h)), plugintest.Pure)
+		p.Spec.Order = int32(len(all))
 		p.Spec.NamespaceSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
 			{Key: "skip-" + name, Operator: metav1.LabelSelectorOpDoesNotExist},
 		}}
@@ -95,7 +95,7 @@ func addons(t *testing.T) []*api.AdmissionPlugin {
 	add(api.Mutating, "secrets-agent", 11, allow, reads("/metadata/annotations"))
 	add(api.Mutating, "registry-mirror", 4, plugintest.Allow("registry.example is not mirrored in this region"), platform, again)
 	for i, name := range []string{"apm-agent", "otel-operator", "pod-identity", "autoscaler", "batch-queue", "gpu-operator", "dns-options"} {
-		add(api.Mutating, name, time.Duration(3+i%3*4), allow, platform)
+		add(api.Mutating, name, 3+i%3*4, allow, platform)
 	}
 	add(api.Mutating, "cost-center", 5, plugintest.Label("cost-center", "cc-42"), platform)
 
