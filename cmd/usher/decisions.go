@@ -8,8 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/usher-gateway/usher/gateway/observe/decision"
 	"github.com/usher-gateway/usher/gateway/observe/story"
@@ -119,17 +117,9 @@ func (o *decisionsOptions) complete(cmd *cobra.Command, object string) error {
 		q.Limit = cmp.Or(q.Limit, defaultRows)
 	}
 	if !o.allNamespaces && q.Namespace == "" {
-		q.Namespace = o.defaultNamespace()
+		q.Namespace = o.target.cluster.namespace()
 	}
 	return q.Validate()
-}
-
-func (o *decisionsOptions) defaultNamespace() string {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = o.target.cluster.kubeconfig
-	overrides := &clientcmd.ConfigOverrides{CurrentContext: o.target.cluster.context}
-	namespace, _, _ := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).Namespace()
-	return cmp.Or(namespace, metav1.NamespaceDefault)
 }
 
 func warnOfReplicas(cmd *cobra.Command, list story.List) {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/usher-gateway/usher/gateway/admin"
 	"github.com/usher-gateway/usher/gateway/admin/explain"
@@ -154,14 +153,7 @@ func explainInCluster(cmd *cobra.Command, t *target, request *explain.Request) (
 	if err != nil {
 		return nil, fmt.Errorf("%w; without a cluster, name the plugins with --config or --data-dir", err)
 	}
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = t.cluster.kubeconfig
-	overrides := &clientcmd.ConfigOverrides{CurrentContext: t.cluster.context}
-	namespace, _, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).Namespace()
-	if err != nil {
-		return nil, err
-	}
-	request.Options.Namespace = cmp.Or(request.Options.Namespace, namespace)
+	request.Options.Namespace = cmp.Or(request.Options.Namespace, t.cluster.namespace())
 
 	cluster := explain.Cluster{Config: client.Config()}
 	if gateway, err := t.admin(cmd); err != nil {

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/usher-gateway/usher/cmd/usher/server"
@@ -25,11 +26,21 @@ func (c *clusterFlags) flags(cmd *cobra.Command) {
 // named reports whether a flag names the cluster.
 func (c *clusterFlags) named() bool { return c.kubeconfig+c.context != "" }
 
-func (c *clusterFlags) connect() (*cluster.Client, error) {
+func (c *clusterFlags) config() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = c.kubeconfig
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: c.context}
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+}
+
+// namespace is that of the context. Without a usable kubeconfig it is "default", and connect says what is wrong.
+func (c *clusterFlags) namespace() string {
+	namespace, _, _ := c.config().Namespace()
+	return cmp.Or(namespace, metav1.NamespaceDefault)
+}
+
+func (c *clusterFlags) connect() (*cluster.Client, error) {
+	config, err := c.config().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errNoCluster
 	} else if err != nil {
