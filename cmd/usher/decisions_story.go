@@ -49,9 +49,18 @@ func printStory(out io.Writer, s *story.Story) {
 		}
 	}
 	fmt.Fprintf(out, "  Time: %s\n", whereTimeWent(s))
+	if endsUnvalidated(s) {
+		fmt.Fprintln(out, "  No validator of usher's saw it. So the apiserver may have refused it afterwards, "+
+			"which the client or the owner's events would say.")
+	}
 	if s.Incomplete {
 		fmt.Fprintln(out, "  Incomplete: its other reviews are missing, or cannot be told from another request's.")
 	}
+}
+
+// endsUnvalidated reports whether the last that usher knows of a request is that a mutator let it pass.
+func endsUnvalidated(s *story.Story) bool {
+	return s.Code == 0 && s.Reviews[len(s.Reviews)-1].Phase == api.Mutating
 }
 
 func printCall(out io.Writer, c *decision.Call) {

@@ -30,6 +30,8 @@ func busyGateway(t *testing.T) (flags string, send func(path, namespace, metadat
 		plugins.Mutator("a-mesh", plugintest.Patch(`[{"op":"add","path":"/spec/containers/-","value":{"name":"mesh-proxy","image":"p:1"}}]`)),
 		plugins.Mutator("b-mirror", plugintest.Patch(`[{"op":"replace","path":"/spec/containers/1/image","value":"hunter2"}]`)),
 		plugins.Validator("guard", plugintest.Deny("no root\nTime: \x1b[2J"), plugintest.Labelled("bad", "y")),
+		plugins.Validator("late", plugintest.After(4*time.Second, plugintest.Deny("no")), plugintest.Labelled("late", "y"),
+			func(s *api.Spec) { s.Mode = api.Shadow }),
 		plugins.Validator("trial", plugintest.Deny("not yet"), func(s *api.Spec) { s.Mode = api.Warn }),
 	} {
 		if err := printYAML(&config, p); err != nil {
@@ -92,13 +94,14 @@ func TestDecisions(t *testing.T) {
       not yet
   Time: _: _ waiting for plugins, _ in usher, _ in the apiserver and other webhooks; the _
 `
-	for _, object := range []string{"deploy/web", "Deployment web", "deployments.apps/web", "rs/web-5d9c7b6f4", "po/web-5d9c7b6f4-x7k2p"} {
+	for _, object := range []string{"deploy/web", "Deploy/web", "Deployment web", "deployments.apps/web", "rs/web-5d9c7b6f4", "po/web-5d9c7b6f4-x7k2p"} {
 		if got := varying.ReplaceAllString(usher(t, "", "decisions -n shop "+object+gateway, 0), "_"); got != want {
 			t.Fatalf("%s:\n%s", object, got)
 		}
 	}
 	usher(t, "", "decisions -n shop deploy/we"+gateway, exitNo, `No request matches in the namespace "shop". usher has all of the last`)
-	usher(t, "", "decisions -n shop pod/job-abcde"+gateway, 0, "no validator saw the name job-abcde", "shop/job-*: CHANGED")
+	usher(t, "", "decisions -n shop pod/job-abcde"+gateway, 0, "no validator saw the name job-abcde", "shop/job-*: CHANGED",
+		"the apiserver may have refused it afterwards")
 	usher(t, "", "decisions pod/global"+gateway, 0, "Pod global: ALLOWED")
 	for flags, want := range map[string]string{
 		"":                              `["solo"]`,
@@ -132,12 +135,12 @@ func TestDecisionsAreWatched(t *testing.T) {
 		stdout.Close()
 	}()
 	lines := bufio.NewScanner(printed)
-	for _, want := range []string{"RESULT", "shop/first", "shop/second"} {
+	for _, want := range []string{"RESULT", "shop/first", "running: late", "would deny: late"} {
 		if !lines.Scan() || !strings.Contains(lines.Text(), want) {
 			t.Fatalf("want %q, got %q", want, lines.Text())
 		}
 		if want == "shop/first" {
-			send("/validate", "shop", `{"name":"second"}`)
+			send("/validate", "shop", `{"name":"second","labels":{"late":"y"}}`)
 		}
 	}
 	interrupt()

@@ -68,7 +68,12 @@ func kindOf(s *story.Story) string {
 	return s.Kind[strings.LastIndex(s.Kind, " ")+1:]
 }
 
-func objectOf(s *story.Story) string { return strings.TrimPrefix(s.Namespace+"/"+s.Name, "/") }
+func objectOf(s *story.Story) string {
+	if s.Namespace == "" || s.Resource == "namespaces" {
+		return s.Name
+	}
+	return s.Namespace + "/" + s.Name
+}
 
 // summary names the plugins that did more than allow, as in "denied: a,b; changed: c".
 func summary(s *story.Story) string {
@@ -79,10 +84,13 @@ func summary(s *story.Story) string {
 		}
 	}
 	var parts []string
-	for _, verb := range []string{"denied", "failed", "failed-open", "would deny", "changed"} {
+	for _, verb := range []string{"denied", "failed", "failed-open", "would deny", "changed", "running"} {
 		if len(plugins[verb]) > 0 {
 			parts = append(parts, verb+": "+strings.Join(plugins[verb], ","))
 		}
+	}
+	if endsUnvalidated(s) {
+		parts = append(parts, "not validated")
 	}
 	if s.Incomplete {
 		parts = append(parts, "incomplete")

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/url"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/usher-gateway/usher/gateway/observe/decision"
 	"github.com/usher-gateway/usher/gateway/observe/story"
 	"github.com/usher-gateway/usher/plugins/client"
 )
@@ -24,40 +27,69 @@ const (
 	maxWatched = 2000
 )
 
-// A watch shows each request once, and again if it gets more reviews.
+// A watch shows each request once, and again if it gets more reviews or a Shadow call ends.
 type watch struct {
 	cmd     *cobra.Command
 	options *decisionsOptions
 	// began is by the gateway's clock. Of the requests that were over by then, only the first list's are shown.
 	began time.Time
 	// shown has the time of each recent review that has been shown.
-	shown  map[uint64]time.Time
-	headed bool
+	shown map[sighting]time.Time
+	// running is the time of the oldest request in the last list that had a call under way, or zero.
+	running time.Time
+	headed  bool
+}
+
+// sighting is a review, with or without a call under way.
+type sighting struct {
+	id      uint64
+	running bool
 }
 
 // follow shows a list, and then new requests until the command is interrupted.
 func (o *decisionsOptions) follow(cmd *cobra.Command, gateway *client.Client, last story.List) error {
-	w := &watch{cmd: cmd, options: o, began: last.Now, shown: map[uint64]time.Time{}}
-	err := w.show(last.Items, last.Now)
-	for ctx := cmd.Context(); err == nil; {
+	w := &watch{cmd: cmd, options: o, began: last.Now, shown: map[sighting]time.Time{}}
+	if err := w.show(last.Items, last.Now); err != nil {
+		return err
+	}
+	lost := false
+	for ctx := cmd.Context(); ; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(watchInterval):
 		}
-		last, err = w.next(ctx, gateway, last)
+		list, err := w.next(ctx, gateway, last)
+		switch {
+		case err == nil:
+			last = list
+			lost = false
+		case ctx.Err() != nil:
+		case !passes(err):
+			return err
+		case !lost:
+			warn(cmd, "the gateway does not answer, and the watch goes on when it does: "+err.Error())
+			lost = true
+		}
 	}
-	if errors.Is(cmd.Context().Err(), context.Canceled) {
-		return nil
-	}
-	return err
+}
+
+// passes reports whether an error may be over soon, as when a replica is replaced.
+func passes(err error) bool {
+	_, isTransport := errors.AsType[*url.Error](err)
+	refused := apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err)
+	return !refused && (isTransport || apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err))
 }
 
 // next shows what has happened since the last list, and returns a new one.
 func (w *watch) next(ctx context.Context, gateway *client.Client, last story.List) (story.List, error) {
 	query := w.options.query
 	query.Limit = maxWatched
-	query.Since = story.At(last.Now.Add(-quickOverlap))
+	since := last.Now.Add(-quickOverlap)
+	if !w.running.IsZero() && w.running.Before(since) {
+		since = w.running
+	}
+	query.Since = story.At(since)
 	list, err := fetchStories(ctx, gateway, query)
 	if err != nil {
 		return list, err
@@ -74,21 +106,29 @@ func (w *watch) next(ctx context.Context, gateway *client.Client, last story.Lis
 	if list.Continue != "" {
 		warn(w.cmd, "there are too many requests to show them all; use a filter")
 	}
-	maps.DeleteFunc(w.shown, func(_ uint64, t time.Time) bool { return list.Now.Sub(t) > 2*slowOverlap })
+	maps.DeleteFunc(w.shown, func(_ sighting, t time.Time) bool { return list.Now.Sub(t) > 2*slowOverlap })
 	return list, w.show(slices.DeleteFunc(append(list.Items, slow.Items...), func(s *story.Story) bool {
 		return s.Time.Add(s.Duration + watchInterval).Before(w.began)
 	}), list.Now)
 }
 
+func isRunning(review *decision.Record) bool {
+	return slices.ContainsFunc(review.Calls, func(c *decision.Call) bool { return c.Outcome == decision.Running })
+}
+
 func (w *watch) show(stories []*story.Story, now time.Time) error {
 	var fresh []*story.Story
+	w.running = time.Time{}
 	for _, s := range stories {
+		if slices.ContainsFunc(s.Reviews, isRunning) && (w.running.IsZero() || s.Time.Before(w.running)) {
+			w.running = s.Time
+		}
 		if now.Sub(s.Time.Add(s.Duration)) < watchInterval {
 			continue
 		}
 		known := len(w.shown)
 		for _, review := range s.Reviews {
-			w.shown[review.ID] = review.Time
+			w.shown[sighting{review.ID, isRunning(review)}] = review.Time
 		}
 		if len(w.shown) > known {
 			fresh = append(fresh, s)

@@ -115,8 +115,9 @@ func (e *explainFlags) request(cmd *cobra.Command) (r *explain.Request, err erro
 
 // usesKubeconfig reports whether the kubeconfig says who the user is, and not a token for a gateway.
 func usesKubeconfig(t *target) bool {
+	direct := t.namesGateway() // This takes in the environment.
 	hasToken := t.dataDir+t.tokenFile+os.Getenv("USHER_TOKEN") != ""
-	return !t.namesGateway() || t.cluster.named() && !hasToken
+	return !direct || !hasToken && (t.cluster.named() || t.caFile == "")
 }
 
 // explainFromFiles calls the plugins of a config file or folder from this process.
@@ -153,6 +154,7 @@ func explainInCluster(cmd *cobra.Command, t *target, request *explain.Request) (
 	if err != nil {
 		return nil, fmt.Errorf("%w; without a cluster, name the plugins with --config or --data-dir", err)
 	}
+	request.Options.OnlyNamespace = request.Options.Namespace != ""
 	request.Options.Namespace = cmp.Or(request.Options.Namespace, t.cluster.namespace())
 
 	cluster := explain.Cluster{Config: client.Config()}

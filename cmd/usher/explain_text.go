@@ -2,12 +2,16 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
 	"github.com/usher-gateway/usher/gateway/admin/explain"
@@ -25,7 +29,7 @@ func printExplanations(out io.Writer, explanations []*explain.Explanation) {
 		name := strings.TrimPrefix(e.Namespace+"/"+e.Name, "/")
 		fmt.Fprintf(out, "%s %s %s (%s)\n", e.Operation, indent(e.Kind), indent(name), indent(e.Position))
 		printPhases(out, e)
-		if object, err := yaml.JSONToYAML(e.Object); err == nil && e.Object != nil {
+		if object, err := yaml.JSONToYAML(withoutSecrets(e.Object)); err == nil && e.Object != nil {
 			fmt.Fprintf(out, "\nFinal object\n    %s\n", indent(strings.TrimSpace(string(object))))
 		}
 		fmt.Fprintln(out)
@@ -37,6 +41,27 @@ func printExplanations(out io.Writer, explanations []*explain.Explanation) {
 			fmt.Fprintln(out, "  *", indent(note))
 		}
 	}
+}
+
+// withoutSecrets hides a Secret's values. Those that are stored would otherwise end up in the log of a CI job.
+func withoutSecrets(object []byte) []byte {
+	if gjson.GetBytes(object, "apiVersion").Str != "v1" || gjson.GetBytes(object, "kind").Str != "Secret" {
+		return object
+	}
+	var secret map[string]any
+	if err := json.Unmarshal(object, &secret); err != nil {
+		return nil
+	}
+	const hidden = "(hidden)"
+	for _, field := range []string{"data", "stringData"} {
+		values, _ := secret[field].(map[string]any)
+		for key := range values {
+			values[key] = hidden
+		}
+	}
+	unstructured.RemoveNestedField(secret, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+	masked, _ := json.Marshal(secret) //nolint:errchkjson // It has just been decoded.
+	return masked
 }
 
 func verdictLine(e *explain.Explanation) string {

@@ -99,11 +99,16 @@ func findPeers(c *cluster, first *rig.Usher) {
 		return nil
 	})
 	c.kubectl("", "delete", "lease/dead", "lease/stale", "-n", rig.Namespace).expect(t, 0)
+	stopped := time.Now()
 	second.Stop(syscall.SIGINT)
 	if left := leases(); strings.Count(left, "usher-replica-") != 1 {
 		t.Errorf("a replica has left its Lease:\n%s", left)
 	}
 	asks(first, 1)
+	body := d.call("GET", first.AdminURL+"/v1/requests", "", "Authorization", "Bearer "+c.Config.BearerToken).stdout
+	if reach := gjson.Get(body, "reach.notable").Time(); reach.Before(stopped) {
+		t.Errorf("usher claims to have all since %s, although a replica took its decisions with it at %s", reach, stopped)
+	}
 
 	// This replica has the rights of a release without peers, as far as they matter here.
 	for _, command := range []string{

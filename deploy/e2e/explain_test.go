@@ -129,6 +129,8 @@ func (c *cluster) checkExplainTells(t *testing.T, explain func(string, ...string
 		expect(t, 1, "scaler: denied")
 	explain("{apiVersion: v1, kind: ConfigMap, metadata: {generateName: web-}}", "-f", "-", "--operation", "create").expect(t, 0, "sees-all: allowed")
 	explain(good, "-f", "-", "--as", "other").expect(t, 2, "cannot be used")
+	explain("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: default}}", "-f", "-", "-n", "shop").expect(t, 1, "is not the one that --namespace names")
+	c.tool("usher", good, "explain", "-f", "-", "--server", "https://"+rig.FreeAddress()).expect(t, 0, "ALLOWED", "cannot say which plugin did what")
 
 	// The apiserver does not proxy to loopback, so without --server the gateway is out of reach.
 	c.tool("usher", good, "explain", "-f", "-").expect(t, 0, "ALLOWED", "cannot say which plugin did what")

@@ -18,7 +18,8 @@ import (
 func (s *server) authenticate(r *http.Request, header http.Header) (*request, error) {
 	// All tunnels come from the apiserver, so their limit is for each user. A tunnel that has none ends with its 401.
 	slot := tunnel.From(r.Context())
-	if slot == nil {
+	// A replica asks on behalf of all its users, so one of those must not use up its limit.
+	if _, isPeer := s.peers.Get(credentialsOf(r)); slot == nil && !isPeer {
 		host, _, _ := net.SplitHostPort(r.RemoteAddr)
 		if err := s.limit("address", host); err != nil {
 			return nil, err
@@ -64,11 +65,7 @@ func (s *server) caller(r *http.Request) (Caller, error) {
 // peer gives the user of a caller that has the right of a replica. Replicas ask each other every few seconds,
 // so it remembers their credentials for a while, which spares the apiserver two calls each time.
 func (s *server) peer(r *request) (authenticationv1.UserInfo, error) {
-	credentials := []byte(r.http.Header.Get("Authorization") + "\n")
-	if r.http.TLS != nil && len(r.http.TLS.PeerCertificates) > 0 {
-		credentials = append(credentials, r.http.TLS.PeerCertificates[0].Raw...)
-	}
-	key := sha256.Sum256(credentials)
+	key := credentialsOf(r.http)
 	known, _ := s.peers.Get(key)
 	if user, ok := known.(authenticationv1.UserInfo); ok {
 		return user, nil
@@ -82,6 +79,15 @@ func (s *server) peer(r *request) (authenticationv1.UserInfo, error) {
 	}
 	s.peers.Set(key, user, rememberPeers)
 	return user, nil
+}
+
+// credentialsOf is a digest of a request's token and certificate.
+func credentialsOf(r *http.Request) [sha256.Size]byte {
+	credentials := []byte(r.Header.Get("Authorization") + "\n")
+	if r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
+		credentials = append(credentials, r.TLS.PeerCertificates[0].Raw...)
+	}
+	return sha256.Sum256(credentials)
 }
 
 // limit counts a request of one address or user.

@@ -30,6 +30,8 @@ type Peers interface {
 	// Get sends a GET to all but some at once, with this replica's own credentials. It returns when all have
 	// answered, or ctx has ended.
 	Get(ctx context.Context, pathAndQuery string, except ...string) []PeerAnswer
+	// Departed is when one was last found to have gone.
+	Departed() time.Time
 }
 
 // PeerAnswer is one replica's body, or why there is none.
@@ -40,6 +42,9 @@ type Alone struct{}
 
 // Get has nobody to ask.
 func (Alone) Get(context.Context, string, ...string) []PeerAnswer { return nil }
+
+// Departed is the zero time.
+func (Alone) Departed() time.Time { return time.Time{} }
 
 // mayAsPeer checks that the caller is another replica.
 func (r *request) mayAsPeer() error {
@@ -55,9 +60,14 @@ type Replicas struct {
 	Self string
 	// Members gives all replicas, without a call to the apiserver.
 	Members func() ([]cluster.Member, error)
+	// LastLoss gives the result of Departed.
+	LastLoss func() time.Time
 	// Transport verifies a replica, and shows it this one's credentials.
 	Transport http.RoundTripper
 }
+
+// Departed implements Peers.
+func (r Replicas) Departed() time.Time { return r.LastLoss() }
 
 // Get gives the answers in the order of the members.
 func (r Replicas) Get(ctx context.Context, pathAndQuery string, except ...string) []PeerAnswer {

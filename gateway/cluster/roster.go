@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -45,6 +46,11 @@ type Roster struct {
 	namespace string
 	leases    typedcoordinationv1.LeaseInterface
 	cached    *Cache[coordinationv1.Lease]
+
+	mu sync.Mutex
+	// known are the members at the last call of Departed.
+	known    []Member
+	departed time.Time
 }
 
 // StartRoster follows the Leases until ctx ends.
@@ -70,6 +76,21 @@ func (r *Roster) Members() ([]Member, error) {
 	return members, nil
 }
 
+// Departed is when a replica was last found to have gone. Its decisions went with it.
+func (r *Roster) Departed() time.Time {
+	members, err := r.Members()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err != nil {
+		return r.departed
+	}
+	if slices.ContainsFunc(r.known, func(m Member) bool { return !slices.Contains(members, m) }) {
+		r.departed = time.Now()
+	}
+	r.known = members
+	return r.departed
+}
+
 // replicaAge is the time since a Lease was renewed. It reports false for one that is no replica's.
 func replicaAge(lease *coordinationv1.Lease) (time.Duration, bool) {
 	if lease.Annotations[adminAnnotation] == "" || lease.Spec.RenewTime == nil {
@@ -83,6 +104,7 @@ func replicaAge(lease *coordinationv1.Lease) (time.Duration, bool) {
 func (r *Roster) Attend(ctx context.Context, self Member, log *slog.Logger) {
 	// A replica that restarts under its name takes its Lease over.
 	name := fmt.Sprintf("usher-replica-%.8x", sha256.Sum256([]byte(self.Name)))
+	r.cached.Subscribe(ctx, func(string) { r.Departed() })
 	failed := false
 	for ctx.Err() == nil {
 		err := r.renew(ctx, name, self)

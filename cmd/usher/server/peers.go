@@ -57,7 +57,7 @@ func (s *Server) joinPeers(ctx context.Context, adminAddress net.Addr) (admin.Pe
 		defer utilnet.CloseIdleConnectionsFor(transport)
 		roster.Attend(ctx, cluster.Member{Name: s.name, Address: s.config.peerAddress(ctx, adminAddress)}, s.log)
 	})
-	return admin.Replicas{Self: s.name, Members: roster.Members, Transport: transport}, nil
+	return admin.Replicas{Self: s.name, Members: roster.Members, LastLoss: roster.Departed, Transport: transport}, nil
 }
 
 // peerAddress is where the other replicas reach a listener.

@@ -132,6 +132,7 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) error {
 	s.dispatcher = dispatch.New(s.pool, s.log)
 	decisions := decision.NewStore()
 	stories := story.NewFinder(decisions, s.name, peers.Get)
+	stories.Departed = peers.Departed
 	s.background.Go(func() { stories.KeepNotable(ctx) })
 
 	api := admin.New(admin.Config{

@@ -3,6 +3,7 @@ package explain
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"strconv"
 	"strings"
@@ -70,6 +71,10 @@ func (k *kubectl) dryRun(ctx context.Context, doc manifest.Document, options Opt
 	}
 	place(k.object, k.resource, options.Namespace)
 	k.explanation.Namespace = k.object.GetNamespace()
+	if options.OnlyNamespace && k.resource.Namespaced && k.object.GetNamespace() != options.Namespace {
+		return fmt.Errorf("the object's namespace %q is not the one that --namespace names, %q",
+			k.object.GetNamespace(), options.Namespace)
+	}
 	if err := k.run(ctx, options.Operation); err != nil {
 		return err
 	}

@@ -108,6 +108,8 @@ type Options struct {
 	Operation Operation
 	// Namespace is for objects that name none. It is "default" if empty.
 	Namespace string
+	// OnlyNamespace has Cluster refuse an object that names another, as kubectl does with --namespace.
+	OnlyNamespace bool
 
 	// The other fields stand in for a cluster, so only Local takes them.
 

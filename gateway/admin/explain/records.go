@@ -23,6 +23,8 @@ const (
 	shadowPatience = 5 * time.Second
 	// maxPages bounds one search, for a user who sends many other dry runs meanwhile.
 	maxPages = 4
+	// maxInquiryAge bounds how far back a caller can have the records searched.
+	maxInquiryAge = 10 * time.Minute
 )
 
 // Accounts answers an inquiry of the user.
@@ -32,6 +34,16 @@ func (w *Witness) Accounts(ctx context.Context, inquiry Inquiry) (*Report, error
 		return &Report{Mark: mark}, err
 	}
 	matchers := w.matchers(ctx, inquiry.DryRuns)
+	if !slices.ContainsFunc(matchers, func(m *matcher) bool { return m.forbidden == nil }) {
+		report := new(Report)
+		for i, run := range inquiry.DryRuns {
+			report.Accounts = append(report.Accounts, matchers[i].account(run, nil, nil))
+		}
+		return report, nil
+	}
+	if oldest := time.Now().Add(-maxInquiryAge); inquiry.After.Since.Before(oldest) {
+		inquiry.After.Since = oldest
+	}
 	deadline := time.Now().Add(shadowPatience)
 	for first := true; ; first = false {
 		stories, silent, err := w.stories(ctx, inquiry.After)
@@ -118,7 +130,20 @@ func storyOf(index int, runs []DryRun, stories []*story.Story) *story.Story {
 	if len(own) < count(runs) {
 		return nil
 	}
+	if count(runs) == 1 && !slices.ContainsFunc(own, func(s *story.Story) bool { return !s.Incomplete }) {
+		return together(own)
+	}
 	return own[len(own)-count(runs[index:])]
+}
+
+// together makes one story of the parts that a search could not be sure of, as when a replica is silent.
+func together(parts []*story.Story) *story.Story {
+	whole := *parts[len(parts)-1]
+	whole.Reviews = nil
+	for _, part := range parts {
+		whole.Reviews = append(whole.Reviews, part.Reviews...)
+	}
+	return &whole
 }
 
 // tells reports whether a story is about the same object and operation. It may have another version of the kind.

@@ -1,5 +1,7 @@
 package patch
 
+import "slices"
+
 // mergeKeys are the members by which Kubernetes knows the items of a list. For any other list it is "name".
 var mergeKeys = map[string][]string{
 	"conditions":                {"type"},
@@ -60,12 +62,19 @@ func pairItems(before, after []item) {
 		before[i].partner = j
 		after[j].partner = i
 	}
-	index := make(map[uint64]int, len(before))
-	for i, old := range before {
-		index[old.id] = i
+	byID, byText := make(map[uint64]int, len(before)), make(map[string]int, len(before))
+	for i, old := range slices.Backward(before) {
+		byID[old.id] = i
+		byText[old.text] = i
+	}
+	// An unchanged item comes first, so that it is not taken for a new one with the same key.
+	for j, present := range after {
+		if i, found := byText[present.text]; found && before[i].partner < 0 {
+			pair(i, j)
+		}
 	}
 	for j, present := range after {
-		if i, found := index[present.id]; found {
+		if i, found := byID[present.id]; found && before[i].partner < 0 && present.partner < 0 {
 			pair(i, j)
 		}
 	}

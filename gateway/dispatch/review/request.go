@@ -161,7 +161,7 @@ func (r *Request) DisplayName() string {
 	if prefix := gjson.GetBytes(r.Object.Raw, "metadata.generateName").Str; prefix != "" {
 		return prefix + "*"
 	}
-	return ""
+	return gjson.GetBytes(r.OldObject.Raw, "metadata.name").Str // The deletion of a collection names none.
 }
 
 // For gives the review to send to a plugin, in pieces, so that no object is copied.

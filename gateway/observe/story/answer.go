@@ -56,6 +56,10 @@ func (f *Finder) Answer(question string, values url.Values) (any, error) {
 func (f *Finder) report(question string, values url.Values) (r *report, err error) {
 	r = &report{Format: decision.Format, Asked: time.Now(), replica: f.name}
 	r.Reach.All, r.Reach.Notable = f.store.Reach()
+	if f.Departed != nil {
+		lost := f.Departed()
+		r.Reach = Reach{All: later(r.Reach.All, lost), Notable: later(r.Reach.Notable, lost)}
+	}
 	switch question {
 	case askLeads:
 		r.Leads, err = f.leads(values)

@@ -21,6 +21,9 @@ const (
 
 // Finder searches the records of all replicas. It is safe for concurrent use.
 type Finder struct {
+	// Departed says when a replica was last lost, with its records. It may be nil. Set it before the first search.
+	Departed func() time.Time
+
 	store    *decision.Store
 	name     string
 	ask      Ask
@@ -65,6 +68,8 @@ func (f *Finder) Get(ctx context.Context, id uint64, namespace string) (List, er
 
 // Reviews returns this replica's own newest records that are wanted.
 func (f *Finder) Reviews(limit int, wanted func(*decision.Record) bool) []*decision.Record {
+	f.searches <- struct{}{}
+	defer f.end()
 	scratch := new(decision.Record)
 	records := f.store.Read(f.store.Newest(limit, func(stored decision.Stored) bool {
 		stored.ReadInto(scratch)

@@ -102,6 +102,18 @@ func (p *pair) create(namespace, prefix string, edits ...func(*decision.Record))
 	return records[0], records[1]
 }
 
+func TestAStoryFromBeforeAReplicaWasLostIsIncomplete(t *testing.T) {
+	p := newPair(t)
+	p.create("shop", "web-")
+	lost := p.now.Add(time.Millisecond / 2)
+	p.create("shop", "db-")
+	p.finders[1].Departed = func() time.Time { return lost }
+	list, err := p.finders[0].Find(t.Context(), Query{})
+	if err != nil || len(list.Items) != 2 || list.Items[0].Incomplete || !list.Items[1].Incomplete || !list.Reach.Notable.Equal(lost) {
+		t.Errorf("%+v, %v", list, err)
+	}
+}
+
 func denied(r *decision.Record) {
 	if r.Phase == api.Validating {
 		r.Result, r.Code, r.Calls[3].Outcome = decision.ResultDenied, 403, decision.Denied

@@ -21,7 +21,7 @@ var shortNames = map[string]string{
 // splitKind reads a kind as kubectl's users write it. The name is a kind or a resource, in any case.
 func splitKind(kind string) (name, group string) {
 	name, group, _ = strings.Cut(kind, ".")
-	return cmp.Or(shortNames[name], name), group
+	return cmp.Or(shortNames[strings.ToLower(name)], name), group
 }
 
 // isKind reports whether a review is of a kind, or of one of its subresources.

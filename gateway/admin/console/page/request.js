@@ -74,6 +74,8 @@ function page(story) {
     h("p", { class: "lead" }, lead.filter(Boolean).join(" · ")),
     story.incomplete && h("p", { class: "callout failed" }, "Some reviews may be missing here, ",
       "and with them a change or a refusal."),
+    !story.code && story.reviews.at(-1)?.phase === "Mutating" && h("p", { class: "muted" },
+      "No validator of usher's saw this. So the apiserver may have refused it afterwards, which the client or the owner's events would say."),
     summary(story.reviews),
     waterfall(story.reviews),
     notCalled(story.reviews),
