@@ -78,6 +78,12 @@ func TestWhenAnEarlyAnswerCounts(t *testing.T) {
 	}
 }
 
+func TestAnEarlyAnswerDoesNotSurviveUnforeseenSideEffects(t *testing.T) {
+	r := newRig(t)
+	r.teach(plugintest.Label("a", "1"), r.Mutator("b", plugintest.Allow(), plugintest.Labelled("a", "1")), r.pure("c", plugintest.Allow(), reads()))
+	equal(t, r.mutate(labelledPod).calls(), "a:changed b:allowed c:discarded(early) c:allowed")
+}
+
 func TestSecretsAreNeverSentEarly(t *testing.T) {
 	r, secrets := newRig(t), plugintest.Kinds(api.GroupVersionKind{Version: "v1", Kind: "Secret"})
 	r.set(r.Mutator("a", plugintest.Allow(), secrets, plugintest.Pure), r.Mutator("b", plugintest.Allow(), secrets, plugintest.Pure))

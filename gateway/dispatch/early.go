@@ -52,6 +52,8 @@ func (ch *chain) callAhead(ctx context.Context, p *routing.Plugin, invocation de
 			c.assumed = ch.forecastAt(ctx, p)
 			<-c.done
 		} else {
+			// A forecast may have passed this mutator, if it matches only after a change that was not foreseen.
+			ch.keepOnly(nil, "a mutator with side effects has come first")
 			r.run(ctx, c)
 		}
 		r.apply(ctx, c, c.object, ch.defaulted || ch.endsWith(p))
