@@ -31,7 +31,7 @@ type bench struct {
 
 func main() {
 	b := new(bench)
-	flag.IntVar(&b.rounds, "rounds", 7, "how many turns each side takes")
+	flag.IntVar(&b.rounds, "rounds", 5, "how many turns each side takes")
 	flag.Float64Var(&b.scale, "scale", 1, "multiplies the requests in a turn")
 	only := flag.String("only", "", "run only the work whose name matches this regular expression")
 	chart := flag.String("chart", "", "draw the chart into this SVG file")
