@@ -275,7 +275,10 @@ func TestWhoseTermsOutlastAWrite(t *testing.T) {
 	}
 }
 
-func TestAPluginThatMovesIsNeverUnregistered(t *testing.T) {
+// In fake time, so that a slow machine adds no write that settles a configuration.
+func TestAPluginThatMovesIsNeverUnregistered(t *testing.T) { synctest.Test(t, movePlugin) }
+
+func movePlugin(t *testing.T) {
 	l := newLeader(t)
 	r := configuration.New(l.config)
 	large := validator("b", func(s *api.Spec) {
@@ -312,6 +315,10 @@ func TestAPluginThatMovesIsNeverUnregistered(t *testing.T) {
 }
 
 func TestMutatorsThatSwapConfigurationsAreNeverUnregistered(t *testing.T) {
+	synctest.Test(t, swapMutators)
+}
+
+func swapMutators(t *testing.T) {
 	l := newLeader(t)
 	l.bundle = strings.Repeat("x", 150_000) // two plugins fill a configuration
 	slots := func() map[string]entries.Slot { return entries.Slots(l.cluster.Stored[api.Mutating].List()) }
