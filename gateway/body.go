@@ -19,7 +19,7 @@ const (
 	// MaxConversionBytes is the size of the largest ConversionReview, which holds a whole list.
 	MaxConversionBytes = 128 << 20
 
-	// ReadTimeout is how long a caller may take to send the head of a request. The server must enforce it.
+	// ReadTimeout is how long a caller may take to send the start of a body. The server must enforce it.
 	// The caller has as long again for the rest, from the moment that usher is ready to read it.
 	ReadTimeout = 10 * time.Second
 

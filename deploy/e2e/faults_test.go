@@ -298,8 +298,11 @@ func TestFaultOverload(t *testing.T) {
 		slow = append(slow, conn)
 	}
 	d.call("POST", victim.WebhookURL+mutate, directReview("", strings.Repeat("x", 3<<20))).expect(t, 200, `"allowed":true`)
-	for _, conn := range slow {
-		ok(t, conn.SetReadDeadline(time.Now().Add(time.Minute)))
+	for i, conn := range slow {
+		if i%2 == 0 && !*fullFaults {
+			continue // A head may take two minutes, so only the long form waits for those.
+		}
+		ok(t, conn.SetReadDeadline(time.Now().Add(3*time.Minute)))
 		if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Fatal("a slow client is never hung up on")
 		}

@@ -21,6 +21,11 @@ import (
 // which an entry with the failure policy Ignore takes for an allow.
 const maxConnections = 10_000
 
+// idleTimeout is longer than the apiserver's 90 seconds, so that the apiserver is the one to close a connection. A call
+// fails if it crosses with usher's closing. In a burst the apiserver opens connections that it first uses much later,
+// so this is also the time for a request's head.
+const idleTimeout = 2 * time.Minute
+
 // ListenAddress puts a bare port on loopback.
 func ListenAddress(address string) string {
 	if !strings.Contains(address, ":") {
@@ -51,14 +56,19 @@ func (s *Server) serveOn(listener net.Listener, handler http.Handler, tlsConfig 
 				// Unlike closing an idle connection, this cannot cross with its reuse.
 				w.Header().Set("Connection", "close")
 			}
+			if r.Body != http.NoBody {
+				// For a connection's first request, the server has counted this from the handshake.
+				_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(gateway.ReadTimeout))
+			}
 			handler.ServeHTTP(w, r)
 		}),
-		ReadTimeout:    gateway.ReadTimeout,
-		WriteTimeout:   2 * time.Minute,
-		IdleTimeout:    2 * time.Minute, // longer than the apiserver's 90 s, so that it is the one to close
-		MaxHeaderBytes: 64 << 10,
-		ConnContext:    tunnel.ConnContext,
-		ErrorLog:       slog.NewLogLogger(s.log.Handler(), slog.LevelInfo),
+		ReadTimeout:       gateway.ReadTimeout,
+		ReadHeaderTimeout: idleTimeout,
+		WriteTimeout:      2 * time.Minute,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    64 << 10,
+		ConnContext:       tunnel.ConnContext,
+		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelInfo),
 	}
 	s.listeners = append(s.listeners, server)
 	s.background.Go(func() {
