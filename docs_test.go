@@ -19,7 +19,7 @@ import (
 var (
 	link    = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
 	heading = regexp.MustCompile(`(?m)^#+ (.*)$`)
-	example = regexp.MustCompile("(?s)```yaml\n(apiVersion: usher.internal/v1alpha1\nkind: AdmissionPlugin.*?)```")
+	example = regexp.MustCompile("(?s)```yaml\n(apiVersion: usher.internal/v1alpha1\nkind: (?:AdmissionPlugin|PluginOverride).*?)```")
 )
 
 func pages(t *testing.T) map[string]string {
@@ -77,6 +77,9 @@ func TestPluginsInTheDocsAreValid(t *testing.T) {
 			docs, err := manifest.Parse(path, []byte(block[1]))
 			for _, doc := range docs {
 				_, faults := registry.Compile(routing.NewCompiler(false), doc, api.FromFile)
+				if doc.Kind() == api.OverrideKind {
+					_, faults = doc.Override()
+				}
 				err, found = errors.Join(err, doc.Error(faults)), found+1
 			}
 			if err != nil {

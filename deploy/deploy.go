@@ -12,3 +12,8 @@ var CRD []byte
 //
 //go:embed helm/usher/crds/usher.internal_adoptions.yaml
 var AdoptionCRD []byte
+
+// OverrideCRD is the CustomResourceDefinition of PluginOverride, in YAML.
+//
+//go:embed helm/usher/crds/usher.internal_pluginoverrides.yaml
+var OverrideCRD []byte

@@ -44,7 +44,7 @@ func (req *request) refuse(status *metav1.Status) {
 		req.fail(status.Code, status.Message)
 	case req.envelope.Kind == review.ConversionKind:
 		req.write(http.StatusOK, req.envelope.NotConverted(status.Message))
-	case req.route != nil && req.route.Entry && !req.route.Enforces():
+	case req.route != nil && req.route.Entry && !req.route.Enforces(req.namespace()):
 		// Plugins in Warn and Shadow mode must never block a request. Their entry ignores a failed call.
 		req.fail(status.Code, status.Message)
 	default:

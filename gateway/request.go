@@ -61,6 +61,14 @@ func (req *request) readBody(maxBytes int64) ([]byte, *metav1.Status) {
 	return body, refusal
 }
 
+// namespace is that of the review, as far as its first bytes tell.
+func (req *request) namespace() string {
+	if head := review.PeekRequest(req.body.head); head != nil {
+		return head.Namespace
+	}
+	return ""
+}
+
 // callerTimeout is how long the caller will wait for the answer.
 func callerTimeout(r *http.Request) time.Duration {
 	given, err := time.ParseDuration(r.URL.Query().Get("timeout"))

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 
@@ -119,7 +120,8 @@ func (r *Route) Candidates(req *admissionv1.AdmissionRequest) []*Plugin {
 	return plugins
 }
 
-// Enforces reports whether any plugin on the route can refuse a request.
-func (r *Route) Enforces() bool {
-	return slices.ContainsFunc(r.Plugins, func(p *Plugin) bool { return p.Spec.Mode == api.Enforce })
+// Enforces reports whether any plugin on the route can refuse a request in a namespace, which may be empty.
+func (r *Route) Enforces(namespace string) bool {
+	modes := r.Table.Environment.Overrides.AtMost(namespace, time.Now())
+	return slices.ContainsFunc(r.Plugins, func(p *Plugin) bool { return modes.Of(p) == api.Enforce })
 }

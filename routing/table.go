@@ -20,6 +20,8 @@ type Environment struct {
 	Namespaces Namespaces
 	// Natives is nil if there is no cluster.
 	Natives Natives
+	// Overrides is nil if each plugin always has its own mode.
+	Overrides *Overrides
 }
 
 // Natives knows the webhooks that the apiserver calls itself.

@@ -44,6 +44,9 @@ func printStory(out io.Writer, s *story.Story) {
 		}
 	}
 	for _, review := range s.Reviews {
+		if review.Round < 2 {
+			printOverrides(out, review)
+		}
 		if review.Error != "" {
 			fmt.Fprintf(out, "  usher itself: %s\n", oneLine(review.Error))
 		}
@@ -55,6 +58,16 @@ func printStory(out io.Writer, s *story.Story) {
 	}
 	if s.Incomplete {
 		fmt.Fprintln(out, "  Incomplete: its other reviews are missing, or cannot be told from another request's.")
+	}
+}
+
+func printOverrides(out io.Writer, review *decision.Record) {
+	for _, o := range review.Overrides {
+		until := ""
+		if o.Expires != "" {
+			until = " until " + o.Expires
+		}
+		fmt.Fprintf(out, "  The override %s gave %s the mode %s%s.\n", o.Override, o.Plugin, o.Mode, until)
 	}
 }
 

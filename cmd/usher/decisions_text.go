@@ -83,8 +83,15 @@ func summary(s *story.Story) string {
 			plugins[verb] = append(plugins[verb], c.Plugin)
 		}
 	}
+	for _, review := range s.Reviews {
+		for _, o := range review.Overrides {
+			if !slices.Contains(plugins["overridden"], o.Plugin) {
+				plugins["overridden"] = append(plugins["overridden"], o.Plugin)
+			}
+		}
+	}
 	var parts []string
-	for _, verb := range []string{"denied", "failed", "failed-open", "would deny", "changed", "running"} {
+	for _, verb := range []string{"denied", "failed", "failed-open", "would deny", "changed", "running", "overridden"} {
 		if len(plugins[verb]) > 0 {
 			parts = append(parts, verb+": "+strings.Join(plugins[verb], ","))
 		}

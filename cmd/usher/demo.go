@@ -13,8 +13,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/tidwall/sjson"
 	admissionv1 "k8s.io/api/admission/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -77,6 +79,7 @@ func startDemo(cmd *cobra.Command, dir, pluginsURL string) (*demo, error) {
 	}
 	path := filepath.Join(dir, "plugins.yaml")
 	config = bytes.ReplaceAll(config, []byte("http://"+examples.Address), []byte(pluginsURL))
+	config = fmt.Appendf(config, demoOverride, time.Now().Add(time.Hour).UTC().Format(time.RFC3339))
 	if err := os.WriteFile(path, config, 0o600); err != nil {
 		return nil, err
 	}
@@ -133,7 +136,32 @@ func (d *demo) tour() error {
 		return err
 	}
 	d.cmd.Printf("    %s\n -> %s\n", backup, converted)
+
+	d.cmd.Println("\n4. The careless Pod again, in a namespace that a PluginOverride lets through for an hour:")
+	response, err = d.admit("/validate", excusedPod(), sample.Options{})
+	if err != nil {
+		return err
+	}
+	if !response.Allowed {
+		return errors.New("the Pod was refused")
+	}
+	for _, warning := range response.Warnings {
+		d.cmd.Println("    Warning:", warning)
+	}
 	return nil
+}
+
+// demoOverride lacks its time of expiry.
+const demoOverride = `---
+apiVersion: usher.internal/v1alpha1
+kind: PluginOverride
+metadata: {name: legacy-migration}
+spec: {plugins: [no-privilege, pinned-images], namespaces: [legacy], mode: Warn, expires: %q, reason: a migration}
+`
+
+func excusedPod() []byte {
+	pod, _ := sjson.SetBytes(demoObject("bad-pod.yaml"), "metadata.namespace", "legacy") // The path is valid.
+	return pod
 }
 
 // demoObject gives one of the samples that are built into the binary, as JSON.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
@@ -13,6 +14,7 @@ import (
 	"github.com/usher-gateway/usher/gateway/admin/explain"
 	"github.com/usher-gateway/usher/gateway/dispatch"
 	"github.com/usher-gateway/usher/gateway/dispatch/upstream"
+	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/routing"
 	"github.com/usher-gateway/usher/routing/registry"
 )
@@ -123,7 +125,9 @@ func usesKubeconfig(t *target) bool {
 // explainFromFiles calls the plugins of a config file or folder from this process.
 func explainFromFiles(cmd *cobra.Command, config string, request *explain.Request) (*explain.List, error) {
 	// The files may be meant for a cluster, so they may select on a namespace's labels, and ask the authorizer.
-	plugins, err := registry.NewFiles(config, routing.NewCompiler(true), quietLog(cmd)).Load()
+	files := registry.NewFiles(config, routing.NewCompiler(true), quietLog(cmd))
+	files.Overrides = new(routing.Overrides)
+	plugins, err := files.Load()
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +139,13 @@ func explainFromFiles(cmd *cobra.Command, config string, request *explain.Reques
 	defer pool.Close()
 	dispatcher := dispatch.New(pool, quietLog(cmd))
 	defer dispatcher.Close()
-	local := explain.Local{Dispatcher: dispatcher, Table: routing.NewTable(routing.Environment{}, plugins)}
+	table := routing.NewTable(routing.Environment{Overrides: files.Overrides}, plugins)
+	for _, o := range files.Overrides.All() {
+		if state := o.State(table, "", time.Now()); state.Reason != api.ReasonInForce {
+			warn(cmd, fmt.Sprintf("the override %s has no effect: %s", o.Name, state.Message))
+		}
+	}
+	local := explain.Local{Dispatcher: dispatcher, Table: table}
 	return local.Explain(cmd.Context(), request)
 }
 

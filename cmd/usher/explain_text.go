@@ -132,6 +132,7 @@ func printReview(out io.Writer, review *decision.Record, diffs []dispatch.Diff) 
 	for _, skip := range review.NotCalled {
 		fmt.Fprintf(out, "  %s: not called, as %s\n", skip.Plugin, skip.Reason)
 	}
+	printOverrides(out, review)
 	return diffs
 }
 

@@ -63,6 +63,12 @@ func (f *filenames) plugins(cmd *cobra.Command) ([]*routing.Plugin, error) {
 	places := map[string]string{}
 	var plugins []*routing.Plugin
 	for _, doc := range docs {
+		if doc.Kind() == api.OverrideKind {
+			_, invalid := doc.Override()
+			errs = append(errs, doc.Error(invalid))
+			warn(cmd, doc.Position("kind")+": left out, since this command has no use for a PluginOverride")
+			continue
+		}
 		p, invalid := registry.Compile(compiler, doc, api.FromFile)
 		errs = append(errs, doc.Error(invalid))
 		if len(invalid) > 0 {

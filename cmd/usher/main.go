@@ -48,7 +48,8 @@ Exit codes: 1 the answer is no (denied, refused, faulty, not found, not ready);
 	}
 	root.AddCommand(
 		serveCommand(), demoCommand(), pluginCommand(), checkCommand(), explainCommand(),
-		testCommand(), scanCommand(), consoleCommand(), decisionsCommand(), adoptCommand(), releaseCommand(),
+		testCommand(), scanCommand(), overrideCommand(),
+		consoleCommand(), decisionsCommand(), adoptCommand(), releaseCommand(),
 		importCommand(), renderCommand(), statusCommand(), ejectCommand(), watchdogCommand(), versionCommand(),
 	)
 	root.SetArgs(args)

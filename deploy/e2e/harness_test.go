@@ -64,6 +64,7 @@ func newCluster(t *testing.T, apiserverArgs ...string) *cluster {
 	c := newBareCluster(t, apiserverArgs...)
 	ok(t, c.InstallCRD(t.Context(), pluginCRD))
 	ok(t, c.InstallCRD(t.Context(), deploy.AdoptionCRD))
+	ok(t, c.InstallCRD(t.Context(), deploy.OverrideCRD))
 	return c
 }
 

@@ -183,10 +183,10 @@ metadata:
     app.kubernetes.io/name: usher
 rules:
 - apiGroups: [usher.internal]
-  resources: [admissionplugins, adoptions]
+  resources: [admissionplugins, adoptions, pluginoverrides]
   verbs: [get, list, watch]
 - apiGroups: [usher.internal]
-  resources: [admissionplugins/status, adoptions/status]
+  resources: [admissionplugins/status, adoptions/status, pluginoverrides/status]
   verbs: [update]
 # To ask the other replicas for their decisions.
 - apiGroups: [usher.internal]

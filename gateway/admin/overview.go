@@ -26,6 +26,8 @@ type Overview struct {
 	Entries []EntryView `json:"entries"`
 	// Ejected is set while the apiserver calls the plugins directly.
 	Ejected *EjectView `json:"ejected,omitempty"`
+	// Overrides are in their order of precedence.
+	Overrides []OverrideView `json:"overrides,omitempty"`
 }
 
 // ClusterView is what the API needs to know beyond the table.
@@ -92,6 +94,7 @@ func (s *server) overview(r *request) (int, any, error) {
 	}
 	o.Entries = entryViews(configurations, plan)
 	o.Ejected = ejectView(configurations)
+	o.Overrides = overrideViews(s.config.Table(), o.Ejected)
 	return http.StatusOK, o, nil
 }
 

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/routing/entries"
@@ -20,6 +21,7 @@ type Caches struct {
 	Plugins *Cache[api.AdmissionPlugin]
 	// Adoptions is empty while their CRD is not installed.
 	Adoptions *Cache[api.Adoption]
+	Overrides OverrideCache
 	// Configurations has the cluster's webhook configurations of each type.
 	Configurations map[api.Type]*Cache[entries.Configuration]
 	// Paths follows those that are usher's.
@@ -39,6 +41,8 @@ func StartCaches(ctx context.Context, client *Client) *Caches {
 	c := &Caches{client: client, Configurations: map[api.Type]*Cache[entries.Configuration]{}}
 	c.Plugins = start(ctx, &c.running, newCache(client.plugins(), "", typed[api.AdmissionPlugin]))
 	c.Adoptions = start(ctx, &c.running, newCache(optional{client.adoptions()}, "", typed[api.Adoption]))
+	overrides := newCache(optional{client.overrides()}, "", whole[unstructured.Unstructured])
+	c.Overrides = OverrideCache{start(ctx, &c.running, overrides)}
 	for _, typ := range entries.Types {
 		configurations := newCache(client.configurations(typ), "", typedConfiguration)
 		c.pathsSynced = append(c.pathsSynced, configurations.observe(c.Paths.Observe))

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -26,10 +28,13 @@ const (
 	trialTimeout = 2 * time.Second
 )
 
-// PluginValidator is the webhook behind entries.Own. It refuses in an
+// Validator is the webhook behind entries.Own. It refuses an invalid PluginOverride, and in an
 // AdmissionPlugin what the apiserver would refuse in a webhook.
-func PluginValidator(client *Client, compiler *routing.Compiler) http.Handler {
+func Validator(client *Client, compiler *routing.Compiler, table func() *routing.Table) http.Handler {
 	return webhook.Admission(func(ctx context.Context, request *webhook.Request) webhook.Response {
+		if request.Kind.Kind == api.OverrideKind {
+			return validateOverride(request, table())
+		}
 		var object, old api.AdmissionPlugin
 		if err := json.Unmarshal(request.Object.Raw, &object); err != nil {
 			return webhook.Response{Result: &apierrors.NewBadRequest(err.Error()).ErrStatus}
@@ -48,6 +53,30 @@ func PluginValidator(client *Client, compiler *routing.Compiler) http.Handler {
 		kind := schema.GroupKind{Group: api.Group, Kind: api.Kind}
 		return webhook.Response{Result: &apierrors.NewInvalid(kind, p.Name, invalid).ErrStatus}
 	})
+}
+
+// validateOverride allows any edit that leaves the spec alone, so that an expired override can be applied again.
+// It only warns of an unknown plugin, which may be applied next.
+func validateOverride(request *webhook.Request, table *routing.Table) webhook.Response {
+	var object, old unstructured.Unstructured
+	if err := object.UnmarshalJSON(request.Object.Raw); err != nil {
+		return webhook.Response{Result: &apierrors.NewBadRequest(err.Error()).ErrStatus}
+	}
+	isEdit := old.UnmarshalJSON(request.OldObject.Raw) == nil
+	if isEdit && equality.Semantic.DeepEqual(old.Object["spec"], object.Object["spec"]) {
+		return webhook.Allow()
+	}
+	o := compileOverride(&object)
+	now := time.Now()
+	if invalid := slices.Concat(o.ValidationErrors, o.Object.Spec.ValidateExpiry(now)); len(invalid) > 0 {
+		kind := schema.GroupKind{Group: api.Group, Kind: api.OverrideKind}
+		return webhook.Response{Result: &apierrors.NewInvalid(kind, o.Name, invalid).ErrStatus}
+	}
+	response := webhook.Allow()
+	if unknown := o.Unmatched(o.State(table, "", now).Plugins); len(unknown) > 0 {
+		response.Warnings = []string{"no mutator or validator behind usher is named " + strings.Join(unknown, " or ")}
+	}
+	return response
 }
 
 // sameButForPolicy is true of the edits that an invalid plugin must allow: to its labels

@@ -33,6 +33,7 @@ const (
 	topicWatchdog     = "watchdog"
 	topicCertificates = "certificates"
 	topicPlugins      = "plugins"
+	topicOverrides    = "overrides"
 )
 
 // Finding is one line of a report.
@@ -58,7 +59,7 @@ func Judge(seen *Observation) *Report {
 		return newReport(seen.Namespace, seen.restricted())
 	}
 	return newReport(seen.Namespace, seen.probe(), seen.eject(), seen.replicas(), seen.gateway(), seen.watchdog(),
-		seen.certificates(), seen.plugins(), seen.adoptions())
+		seen.certificates(), seen.plugins(), seen.overrides(), seen.adoptions())
 }
 
 func newReport(namespace string, findings ...[]Finding) *Report {

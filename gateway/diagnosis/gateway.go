@@ -51,7 +51,7 @@ func JudgeGateway(g *Gateway) *Report {
 	if len(failing) > 0 {
 		summary.State = Note
 	}
-	return newReport("", g.findings(), []Finding{summary}, failing)
+	return newReport("", g.findings(), []Finding{summary}, failing, g.overrides())
 }
 
 // gateway is only a note if the gateway cannot be asked: the probe says whether usher works, and the tunnel may be off.

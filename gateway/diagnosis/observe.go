@@ -16,6 +16,7 @@ import (
 	"github.com/usher-gateway/usher/gateway/cluster"
 	"github.com/usher-gateway/usher/gateway/controller/conversion"
 	"github.com/usher-gateway/usher/plugins/api"
+	"github.com/usher-gateway/usher/routing"
 	"github.com/usher-gateway/usher/routing/entries"
 )
 
@@ -38,6 +39,8 @@ type Observation struct {
 	EndpointsErr error
 	Plugins      []*api.AdmissionPlugin
 	PluginsErr   error
+	Overrides    []*routing.Override
+	OverridesErr error
 	// ConvertingCRDs are those that convert through usher, as far as they can be read.
 	ConvertingCRDs []string
 	Adoptions      Adoptions
@@ -64,6 +67,7 @@ func Observe(
 	reading.Go(func() { o.Gateway = ask(o.Namespace) })
 	reading.Go(func() { o.Probe = client.Probe(ctx, o.Namespace) })
 	reading.Go(func() { o.Plugins, o.PluginsErr = client.List(ctx) })
+	reading.Go(func() { o.Overrides, o.OverridesErr = client.Overrides(ctx) })
 	reading.Go(func() { o.Adoptions = readAdoptions(ctx, client) })
 	reading.Go(func() { o.Pods, o.PodsErr = readPods(ctx, client, o.Namespace) })
 	reading.Go(func() { o.ConvertingCRDs = readConvertingCRDs(ctx, client) })

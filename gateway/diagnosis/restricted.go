@@ -17,7 +17,7 @@ func (o *Observation) restricted() []Finding {
 		"you may not list webhook configurations"
 	return slices.Concat(
 		[]Finding{{Topic: topicProbe, State: Unknown, Text: text}},
-		o.reportedEject(), o.gateway(), o.reportedPlugins(), o.unreadyAdoptions(),
+		o.reportedEject(), o.gateway(), o.reportedPlugins(), o.overrides(), o.unreadyAdoptions(),
 	)
 }
 

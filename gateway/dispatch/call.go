@@ -22,6 +22,8 @@ const spanName = "POST"
 // call is one call to one plugin.
 type call struct {
 	plugin *routing.Plugin
+	// mode is the plugin's own, or an override's.
+	mode api.Mode
 	// object is what the plugin is sent.
 	object []byte
 	record *decision.Call
@@ -54,11 +56,13 @@ type call struct {
 	kept int64
 }
 
-func newCall(p *routing.Plugin, object []byte, invocation decision.Invocation) *call {
+func (r *request) newCall(p *routing.Plugin, object []byte, invocation decision.Invocation) *call {
+	mode := r.modes.Of(p)
 	return &call{
 		plugin: p,
+		mode:   mode,
 		object: object,
-		record: &decision.Call{Plugin: p.Name, Mode: p.Spec.Mode, URL: p.Location, Invocation: invocation},
+		record: &decision.Call{Plugin: p.Name, Mode: mode, URL: p.Location, Invocation: invocation},
 		began:  time.Now(),
 		second: invocation == decision.Second,
 	}
@@ -69,7 +73,7 @@ func (c *call) ended() time.Time { return c.began.Add(c.record.Duration) }
 
 // addCall adds a call to the request, without making it.
 func (r *request) addCall(p *routing.Plugin, object []byte, invocation decision.Invocation) *call {
-	c := newCall(p, object, invocation)
+	c := r.newCall(p, object, invocation)
 	r.calls = append(r.calls, c)
 	return c
 }
@@ -112,7 +116,7 @@ func (r *request) run(ctx context.Context, c *call) {
 	c.reply, c.record.Retries, c.err = r.dispatcher.pool.Admit(ctx, c.plugin, upstream.Admission{
 		Request: r.admission,
 		Object:  c.object,
-		DryRun:  c.plugin.Spec.Mode == api.Shadow || c.record.Invocation == decision.Completing,
+		DryRun:  c.mode == api.Shadow || c.record.Invocation == decision.Completing,
 		Room:    c.room,
 	})
 }
@@ -120,7 +124,7 @@ func (r *request) run(ctx context.Context, c *call) {
 // optional reports whether the request can be decided without the call.
 func (r *request) optional(c *call) bool {
 	extra := c.record.Invocation == decision.Early || c.record.Invocation == decision.Completing
-	return extra || c.plugin.Spec.Mode != api.Enforce || r.explaining()
+	return extra || c.mode != api.Enforce || r.explaining()
 }
 
 func (r *request) beginSpan(ctx context.Context, c *call) context.Context {

@@ -72,7 +72,7 @@ func (ch *chain) callAhead(ctx context.Context, p *routing.Plugin, invocation de
 
 // startEarlyCall returns nil if there is no room for the call.
 func (r *request) startEarlyCall(ctx context.Context, p *routing.Plugin, object []byte) *earlyCall {
-	c := newCall(p, object, decision.Early)
+	c := r.newCall(p, object, decision.Early)
 	c.room, c.err = r.reserveOptional(ctx, c)
 	if c.err != nil {
 		return nil

@@ -67,7 +67,7 @@ func (e *Explanation) addPhase(result *Result) {
 	e.Warnings = append(e.Warnings, result.Response.Warnings...)
 	for _, c := range result.request.calls {
 		if len(c.changes) > 0 {
-			e.Diffs = append(e.Diffs, Diff{Plugin: c.plugin.Name, Mode: c.plugin.Spec.Mode, Changes: c.changes})
+			e.Diffs = append(e.Diffs, Diff{Plugin: c.plugin.Name, Mode: c.mode, Changes: c.changes})
 		}
 	}
 }

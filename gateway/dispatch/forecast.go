@@ -48,7 +48,7 @@ func (r *request) lineUp() []mutator {
 			}
 		}
 	}
-	all = slices.DeleteFunc(all, func(m mutator) bool { return m.plugin.Spec.Mode != api.Enforce })
+	all = slices.DeleteFunc(all, func(m mutator) bool { return r.modes.Of(m.plugin) != api.Enforce })
 	if len(all) < 2 || !slices.ContainsFunc(all, func(m mutator) bool { return mayCallEarly(m.plugin) }) {
 		return nil
 	}

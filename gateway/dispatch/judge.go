@@ -1,6 +1,8 @@
 package dispatch
 
 import (
+	regv1 "k8s.io/api/admissionregistration/v1"
+
 	"github.com/usher-gateway/usher/gateway/dispatch/verdict"
 	"github.com/usher-gateway/usher/gateway/observe/decision"
 	"github.com/usher-gateway/usher/plugins/api"
@@ -10,8 +12,11 @@ import (
 func (r *request) judge(c *call) {
 	r.recordOutcome(c)
 	name := c.plugin.Name
-	mode := c.plugin.Spec.Mode
-	if mode == api.Shadow || c.record.Outcome == decision.Abandoned {
+	if c.mode == api.Shadow {
+		return
+	}
+	r.tellOverride(c)
+	if c.record.Outcome == decision.Abandoned {
 		return
 	}
 	if c.reply != nil {
@@ -19,20 +24,20 @@ func (r *request) judge(c *call) {
 	}
 	refusal, refuses := c.refusal()
 	switch {
-	case refuses && mode == api.Warn:
+	case refuses && c.mode == api.Warn:
 		r.verdict.Advise(refusal)
 	case c.ignored():
 		r.verdict.Skip(name, c.err)
 	case refuses:
 		r.verdict.Refuse(refusal)
-	case len(c.changes) > 0 && mode == api.Enforce:
+	case len(c.changes) > 0 && c.mode == api.Enforce:
 		r.verdict.Changed(name)
 	}
 }
 
 // outcome classifies a finished call for the record.
 func (c *call) outcome() decision.Outcome {
-	enforced := c.plugin.Spec.Mode == api.Enforce && c.record.Invocation != decision.Completing
+	enforced := c.mode == api.Enforce && c.record.Invocation != decision.Completing
 	switch {
 	case c.dropped() && !enforced:
 		return decision.Abandoned
@@ -69,5 +74,6 @@ func (c *call) dropped() bool { return c.err != nil && c.err.Dropped() }
 // ignored reports whether the call failed and the failure policy Ignore lets the request go on. A dropped call is
 // never ignored, because any client could then skip a plugin by causing load or by setting a short deadline.
 func (c *call) ignored() bool {
-	return c.err != nil && !c.fatal && !c.dropped() && !c.plugin.Spec.FailsClosed()
+	failsClosed := c.mode == api.Enforce && c.plugin.Spec.FailurePolicy != regv1.Ignore
+	return c.err != nil && !c.fatal && !c.dropped() && !failsClosed
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	regv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/usher-gateway/usher/gateway/dispatch/review"
@@ -40,7 +41,7 @@ func (r *request) passOver(ctx context.Context, p *routing.Plugin, m match) {
 		return
 	}
 	condition, isCondition := errors.AsType[routing.ConditionError](m.err)
-	if isCondition && ctx.Err() == nil && p.Spec.Mode == api.Enforce && !p.Spec.FailsClosed() {
+	if isCondition && ctx.Err() == nil && r.modes.Of(p) == api.Enforce && p.Spec.FailurePolicy == regv1.Ignore {
 		r.recordSkip(p, skipConditionFailed)
 		return
 	}

@@ -108,11 +108,11 @@ func (ch *chain) secondRound(ctx context.Context) {
 // invoke matches a candidate against the present object, and calls it as its mode says.
 func (ch *chain) invoke(ctx context.Context, p *routing.Plugin, invocation decision.Invocation) {
 	r := ch.request
-	if m := matchPlugin(ctx, ch.attributes, p); !m.ok() {
+	if m := r.matchAtTurn(ctx, ch.attributes, p); !m.ok() {
 		r.passOver(ctx, p, m)
 		return
 	}
-	switch p.Spec.Mode {
+	switch r.modes.Of(p) {
 	case api.Shadow:
 		r.shadow(p, ch.attributes.Object)
 	case api.Warn:

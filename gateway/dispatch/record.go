@@ -116,7 +116,7 @@ func (r *request) interimRecord() *decision.Record {
 		case c.over():
 			record = *c.record
 			record.Span = nil
-		case p.Spec.Mode == api.Shadow:
+		case c.mode == api.Shadow:
 			record = decision.Call{Plugin: p.Name, Mode: api.Shadow, URL: p.Location, Outcome: decision.Running}
 		default:
 			continue // It has been cancelled.

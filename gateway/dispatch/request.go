@@ -31,7 +31,9 @@ type request struct {
 	// admission is nil for a conversion.
 	admission *review.Request
 	// candidates are the plugins on the route that can match the admission request.
-	candidates  []*routing.Plugin
+	candidates []*routing.Plugin
+	// modes are the plugins' modes for this request.
+	modes       routing.Modes
 	knownDigest uint64
 
 	verdict verdict.Verdict
@@ -83,6 +85,7 @@ func (r *request) explaining() bool { return r.purpose == Explaining }
 func (r *request) setAdmission(admission *review.Request) {
 	r.admission = admission
 	r.candidates = r.route.Candidates(&admission.AdmissionRequest)
+	r.modes = r.route.Table.Environment.Overrides.For(&admission.AdmissionRequest, r.record.Time)
 	r.recordAdmission()
 	r.recordOtherPlugins()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -132,8 +133,9 @@ func enforcers(
 		candidates = route.Candidates(&admission.AdmissionRequest)
 		attributes = route.Attributes(&admission.AdmissionRequest)
 	}
+	modes := likelyModes(route, admission, whole)
 	for _, p := range candidates {
-		if p.Spec.Mode != api.Enforce {
+		if modes.Of(p) != api.Enforce {
 			continue
 		}
 		var m match
@@ -148,6 +150,18 @@ func enforcers(
 		}
 	}
 	return likely, possible
+}
+
+// likelyModes errs towards Enforce if only the head of a review is known, because that may end before the user does.
+func likelyModes(route *routing.Route, admission *review.Request, whole bool) routing.Modes {
+	overrides := route.Table.Environment.Overrides
+	switch {
+	case admission == nil:
+		return overrides.AtMost("", time.Now())
+	case !whole:
+		return overrides.AtMost(admission.Namespace, time.Now())
+	}
+	return overrides.For(&admission.AdmissionRequest, time.Now())
 }
 
 // settledByHead reports whether a reason to skip a plugin holds whatever the request's objects are.

@@ -18,7 +18,7 @@ func (r *request) validate(ctx context.Context) {
 	attributes := r.route.Attributes(&r.admission.AdmissionRequest)
 	var matching []*routing.Plugin
 	for _, p := range r.candidates {
-		if m := matchPlugin(ctx, attributes, p); !m.ok() {
+		if m := r.matchAtTurn(ctx, attributes, p); !m.ok() {
 			r.passOver(ctx, p, m)
 			continue
 		}
@@ -46,7 +46,7 @@ func (r *request) validate(ctx context.Context) {
 func (r *request) callAll(ctx context.Context, plugins []*routing.Plugin, invocation decision.Invocation) []*call {
 	var calls []*call
 	for _, p := range plugins {
-		switch p.Spec.Mode {
+		switch r.modes.Of(p) {
 		case api.Shadow:
 			r.shadow(p, r.admission.Object.Raw)
 		case api.Warn:
@@ -72,7 +72,7 @@ func (r *request) callAll(ctx context.Context, plugins []*routing.Plugin, invoca
 // wantsCompletion reports whether the call refuses the request, for a reason other than lack of time or room.
 func (c *call) wantsCompletion() bool {
 	failed := c.err != nil && !c.ignored() && !c.dropped()
-	return c.plugin.Spec.Mode == api.Enforce && (c.denied() || failed)
+	return c.mode == api.Enforce && (c.denied() || failed)
 }
 
 // complete returns the denials of the validators in other entries. The apiserver shows the refusal of one entry
@@ -106,7 +106,7 @@ func (r *request) otherValidators(ctx context.Context) []*routing.Plugin {
 	attributes := all.Attributes(&r.admission.AdmissionRequest)
 	dryRun := all.Attributes(r.admission.AsDryRun())
 	return slices.DeleteFunc(all.Candidates(&r.admission.AdmissionRequest), func(p *routing.Plugin) bool {
-		if p.Spec.Mode != api.Enforce || p.UsesAuthorizer || attributes.WantsOriginal(p) || r.onRoute(p) {
+		if r.modes.Of(p) != api.Enforce || p.UsesAuthorizer || attributes.WantsOriginal(p) || r.onRoute(p) {
 			return true
 		}
 		return !matchPlugin(ctx, attributes, p).ok() || !matchPlugin(ctx, dryRun, p).ok()

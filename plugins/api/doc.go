@@ -1,6 +1,6 @@
 // Package api defines the AdmissionPlugin resource, with its defaults and
 // validation. The type is the same in a file, over HTTP and in a cluster. It also
-// defines the Adoption resource. Both CRDs are generated from this package.
+// defines Adoption and PluginOverride. The CRDs are generated from this package.
 //
 // +kubebuilder:object:generate=true
 // +groupName=usher.internal

@@ -132,6 +132,7 @@ type Spec struct {
 
 	// Mode says whether the plugin's answers count.
 	// +kubebuilder:default=Enforce
+	// +kubebuilder:validation:Enum=Enforce;Warn;Shadow
 	Mode Mode `json:"mode,omitempty"`
 
 	// Reads are the JSON pointers, with * for one segment, to all that a
@@ -162,7 +163,6 @@ const (
 )
 
 // Mode says whether a plugin's answers count.
-// +kubebuilder:validation:Enum=Enforce;Warn;Shadow
 type Mode string
 
 // The modes of a plugin.
@@ -173,6 +173,8 @@ const (
 	Warn Mode = "Warn"
 	// Shadow calls the plugin off the request's path, as a dry run, and only records its answer.
 	Shadow Mode = "Shadow"
+	// Off does not call the plugin. Only an override can have it.
+	Off Mode = "Off"
 )
 
 // GroupVersionKind names a kind in one version, or in all.

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -45,6 +46,9 @@ func decode(into any, at, part string) field.ErrorList {
 	}
 	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
 		return append(errs, field.Invalid(field.NewPath(at, "caBundle"), field.OmitValueType{}, "must be base64"))
+	}
+	if e, ok := errors.AsType[*time.ParseError](err); ok {
+		return append(errs, field.Invalid(field.NewPath(at), e.Value, "must be a time such as 2027-02-01T00:00:00Z"))
 	}
 	if err != nil {
 		return append(errs, field.Invalid(field.NewPath(at), field.OmitValueType{}, err.Error()))

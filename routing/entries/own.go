@@ -7,17 +7,17 @@ import (
 	"github.com/usher-gateway/usher/plugins/api"
 )
 
-// OwnPath is the path, before its seal, at which usher validates AdmissionPlugins.
+// OwnPath is the path, before its seal, at which usher validates AdmissionPlugins and PluginOverrides.
 const OwnPath = "/validate/" + api.Resource
 
-// Own is the entry that refuses an invalid AdmissionPlugin when it is written.
+// Own is the entry that refuses an invalid AdmissionPlugin or PluginOverride when it is written.
 // Its policy is Ignore, so plugins can still be mended while usher is down.
 func Own(gateway regv1.WebhookClientConfig, seal Seal) Webhook {
 	rule := api.Rule{
 		Operations:  []regv1.OperationType{regv1.Create, regv1.Update},
 		APIGroups:   []string{api.Group},
 		APIVersions: []string{api.Version},
-		Resources:   []string{api.Resource},
+		Resources:   []string{api.Resource, api.OverrideResource},
 		Scope:       regv1.ClusterScope,
 	}
 	return Webhook{

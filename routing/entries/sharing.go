@@ -120,7 +120,7 @@ func obstacle(members []member, m member) string {
 func ignorableTime(members []member) time.Duration {
 	var total time.Duration
 	for _, m := range members {
-		if s := &m.plugin.Spec; s.Mode == api.Enforce && !s.FailsClosed() {
+		if s := &m.plugin.Spec; s.FailurePolicy == regv1.Ignore { // An override can enforce any of them.
 			total += s.Timeout()
 		}
 	}

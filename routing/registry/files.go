@@ -22,15 +22,20 @@ import (
 // replacing a file, a ConfigMap's swap of symbolic links included.
 const pollInterval = 250 * time.Millisecond
 
-// Files is the source of the plugins in a file or folder.
+// Files is the source of the plugins in a file or folder. It reads their overrides too.
 type Files struct {
+	// Overrides gets those of the files at each Load. It may be nil.
+	Overrides *routing.Overrides
+
 	path     string
 	compiler *routing.Compiler
 	log      *slog.Logger
 	watching sync.WaitGroup
 	loaded   [sha256.Size]byte // the state of the files at the last Load
 	plugins  map[string]filePlugin
-	failing  atomic.Bool
+	// overrides has the last good ones of each file.
+	overrides map[string][]fileOverride
+	failing   atomic.Bool
 }
 
 type filePlugin struct {
@@ -69,9 +74,17 @@ func (f *Files) Load() ([]*routing.Plugin, error) {
 	names, err := manifest.Files(f.path)
 	errs := []error{err}
 	next := map[string]filePlugin{}
+	overrides := map[string][]fileOverride{}
+	if err != nil {
+		maps.Copy(overrides, f.overrides)
+	}
 	for _, name := range names {
-		found, err := f.read(name)
+		found, foundOverrides, err := f.read(name)
 		errs = append(errs, err)
+		overrides[name] = foundOverrides
+		if err != nil {
+			overrides[name] = f.overrides[name]
+		}
 		for _, p := range found {
 			name := p.plugin.Name
 			first, taken := next[name]
@@ -92,7 +105,7 @@ func (f *Files) Load() ([]*routing.Plugin, error) {
 			}
 		}
 	}
-	err = errors.Join(errs...)
+	err = errors.Join(append(errs, f.setOverrides(overrides))...)
 	if err != nil && f.plugins != nil {
 		maps.Copy(f.plugins, next)
 	} else {
@@ -106,37 +119,44 @@ func (f *Files) Load() ([]*routing.Plugin, error) {
 	return plugins, err
 }
 
-// read gives all plugins of a file, or none and an error.
-func (f *Files) read(name string) ([]filePlugin, error) {
+// read gives all plugins and overrides of a file, or none and an error.
+func (f *Files) read(name string) ([]filePlugin, []fileOverride, error) {
 	docs, err := manifest.ReadFile(name)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	// A shell's > empties a file long before the new text arrives.
-	if info, err := os.Stat(name); err == nil && info.Size() == 0 && f.definesPlugins(name) {
-		return nil, fmt.Errorf(
-			"%s: is empty, as if half written; to remove its plugins, delete it or leave a comment in it", name)
+	if info, err := os.Stat(name); err == nil && info.Size() == 0 && f.definesAnything(name) {
+		return nil, nil, fmt.Errorf(
+			"%s: is empty, as if half written; to remove what it had, delete it or leave a comment in it", name)
 	}
 	var plugins []filePlugin
+	var overrides []fileOverride
 	var errs []error
 	for _, doc := range docs {
+		if doc.Kind() == api.OverrideKind {
+			override, err := f.readOverride(doc)
+			errs = append(errs, err)
+			overrides = append(overrides, override)
+			continue
+		}
 		p, invalid := Compile(f.compiler, doc, api.FromFile)
 		errs = append(errs, doc.Error(invalid))
 		plugins = append(plugins, filePlugin{p, name, doc.Position("metadata.name")})
 	}
 	if err := errors.Join(errs...); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return plugins, nil
+	return plugins, overrides, nil
 }
 
-func (f *Files) definesPlugins(file string) bool {
+func (f *Files) definesAnything(file string) bool {
 	for _, p := range f.plugins {
 		if p.file == file {
 			return true
 		}
 	}
-	return false
+	return len(f.overrides[file]) > 0
 }
 
 // Failing reports whether the last Load had an error.

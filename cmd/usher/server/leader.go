@@ -133,7 +133,7 @@ func (s *Server) reconcilers(
 		Client: r.client, Fence: t.fence, Cached: cached, Adoptions: r.caches.Adoptions, Outcome: outcome,
 		Address: address, Namespace: r.namespace, Compiler: s.compiler, CertManager: r.usesCertManager(),
 		Caller: adoption.Upstream{Config: s.upstream, RESTMapper: r.discovery.RESTMapper}, Events: events,
-		Disabled: s.config.NoAdoption,
+		Excused: s.registry.Table().Environment.Overrides.Excuses, Disabled: s.config.NoAdoption,
 	})
 	all := map[string]controller.Reconciler{
 		"probe": probe.New(probe.Config{
@@ -147,6 +147,9 @@ func (s *Server) reconcilers(
 		"status": &status.Reconciler{
 			Plugins: r.caches.Plugins, Outcome: outcome, Health: s.health,
 			UpdateStatus: r.client.UpdateStatus, Events: events,
+		},
+		"override-status": &status.OverrideReconciler{
+			Overrides: r.caches.Overrides, Outcome: outcome, UpdateStatus: r.client.UpdateOverrideStatus, Events: events,
 		},
 		"adoption":     twins,
 		"eject":        &eject.Reconciler{Client: r.client, Cached: cached, Outcome: outcome},

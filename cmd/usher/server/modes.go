@@ -30,7 +30,9 @@ const statusWithin = 3 * time.Second
 // openDataDir is the mode without a cluster.
 func (s *Server) openDataDir(ctx context.Context) (admin.Backend, error) {
 	s.compiler = routing.NewCompiler(false)
-	s.registry = registry.New(routing.Environment{Namespace: s.config.Address.Namespace})
+	s.registry = registry.New(routing.Environment{
+		Namespace: s.config.Address.Namespace, Overrides: new(routing.Overrides),
+	})
 	s.planner = entries.NewPlanner(s.registry.Table, func(*routing.Table) entries.Input {
 		return entries.Input{KubeMinor: defaults.AssumedMinor, Reproduces: defaults.Reproduces}
 	})
@@ -81,7 +83,10 @@ func (s *Server) joinCluster(ctx context.Context) (admin.Backend, error) {
 	s.tls.userCA = userCA.Pool
 	s.upstream.Dialer.Service = caches.ServiceAddress
 	adopted := cluster.NewAdoptedSource(caches, s.compiler)
-	s.registry = registry.New(routing.Environment{Namespace: s.replica.namespace, Namespaces: caches, Natives: adopted})
+	overrides := new(routing.Overrides)
+	s.registry = registry.New(routing.Environment{
+		Namespace: s.replica.namespace, Namespaces: caches, Natives: adopted, Overrides: overrides,
+	})
 	discovery := cluster.NewDiscovery(client.RESTMapper, caches.CRDs.List)
 	s.replica.discovery = discovery
 	kubeMinor := client.KubeMinor(ctx)
@@ -104,6 +109,9 @@ func (s *Server) joinCluster(ctx context.Context) (admin.Backend, error) {
 		return admin.Backend{}, err
 	}
 	if err := s.registry.Add(ctx, adopted); err != nil {
+		return admin.Backend{}, err
+	}
+	if err := caches.FollowOverrides(ctx, overrides); err != nil {
 		return admin.Backend{}, err
 	}
 	if err := caches.WaitToServe(ctx); err != nil {
@@ -134,6 +142,7 @@ func (s *Server) addFiles(ctx context.Context) error {
 		return nil
 	}
 	s.files = registry.NewFiles(s.config.Path, s.compiler, s.log)
+	s.files.Overrides = s.registry.Table().Environment.Overrides
 	if err := s.registry.Add(ctx, s.files); err != nil {
 		return err
 	}

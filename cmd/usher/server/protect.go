@@ -15,7 +15,7 @@ import (
 func (s *Server) protect(gateway http.Handler) http.Handler {
 	var validator http.Handler
 	if s.replica != nil {
-		validator = cluster.PluginValidator(s.replica.client, s.compiler)
+		validator = cluster.Validator(s.replica.client, s.compiler, s.registry.Table)
 	}
 	mutate := routing.Prefix(api.Mutating)
 	validate := routing.Prefix(api.Validating)

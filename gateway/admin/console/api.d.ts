@@ -12,6 +12,16 @@ interface Overview {
   entries: EntryView[];
   live: boolean;
   ejected?: Eject;
+  overrides?: OverrideView[];
+}
+
+interface OverrideView {
+  name: string;
+  origin: string;
+  spec: { mode: string; reason?: string };
+  state: string;
+  message: string;
+  plugins?: string[];
 }
 
 interface Eject {
@@ -144,6 +154,7 @@ interface Decision {
   calls: Call[];
   notCalled?: Skip[];
   unlisted?: number;
+  overrides?: { plugin: string; override: string; mode: string; expires?: string }[];
 }
 
 interface Call {

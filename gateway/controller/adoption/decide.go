@@ -62,7 +62,7 @@ func (r *Reconciler) decide(ctx context.Context, pair entries.Pair, adoption *ap
 	}
 	var ready []*routing.Plugin
 	if d.obstacle == "" && !d.undecided {
-		ready, d.obstacle = r.trials.check(pair, m.plugins)
+		ready, d.obstacle = r.trials.check(pair, m.plugins, r.config.Excused)
 	} else {
 		r.trials.forget(pair)
 	}

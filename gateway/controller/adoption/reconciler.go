@@ -53,6 +53,9 @@ type Config struct {
 	Namespace string
 	Compiler  *routing.Compiler
 	Caller    Caller
+	// Excused reports whether an override keeps a webhook from being enforced for all requests. Such a webhook is
+	// adopted even if usher cannot call it, or a break-glass would end when the webhook went back to native.
+	Excused func(*routing.Plugin) bool
 	// CertManager reports whether cert-manager issues usher's certificate.
 	CertManager func(context.Context) bool
 	Events      record.EventRecorder

@@ -58,7 +58,9 @@ func newTrials(caller Caller) *trials {
 
 // check gives the webhooks that may have an entry in the twin, or says why the pair must stay native.
 // It has the pair's servers watched from now on, and never waits for them.
-func (t *trials) check(pair entries.Pair, plugins []*routing.Plugin) (ready []*routing.Plugin, obstacle string) {
+func (t *trials) check(
+	pair entries.Pair, plugins []*routing.Plugin, excused func(*routing.Plugin) bool,
+) (ready []*routing.Plugin, obstacle string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	servers := t.follow(configuration.Key{Type: pair.Type, Name: pair.Name}, plugins)
@@ -67,6 +69,8 @@ func (t *trials) check(pair entries.Pair, plugins []*routing.Plugin) (ready []*r
 		// A webhook that has no entry runs before those that have one, so it gets no time to recover.
 		inForce := pair.Entry(p.Adopted.Webhook) != nil && !pair.Leaving()
 		switch {
+		case excused(p):
+			ready = append(ready, p)
 		case s.problem != "" && (!inForce || time.Since(s.failing) >= giveUpAfter):
 			return nil, s.problem
 		case s.passed || pair.Entry(p.Adopted.Webhook) != nil:

@@ -1,4 +1,5 @@
-// Package status keeps the conditions of AdmissionPlugins current, and reports their changes as Events.
+// Package status keeps the conditions of AdmissionPlugins and PluginOverrides current,
+// and reports their changes as Events.
 package status
 
 import (

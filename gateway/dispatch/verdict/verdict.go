@@ -12,13 +12,14 @@ import (
 	"github.com/usher-gateway/usher/plugins/api"
 )
 
-// The keys of usher's own audit annotations. Each lists plugins, with commas between.
+// The keys of usher's own audit annotations. Each lists plugins, or their overrides, with commas between.
 const (
 	ChangedBy    = "changed-by"
 	DeniedBy     = "denied-by"
 	FailedClosed = "failed-closed"
 	FailedOpen   = "failed-open"
 	WarnedBy     = "warned-by"
+	Overrides    = "overrides"
 )
 
 // maxAuditKey is the longest key that the apiserver takes after the entry's name.
@@ -51,12 +52,15 @@ func (v *Verdict) Heard(plugin string, reply *review.Reply) {
 		}
 	}
 	if reply.Misplaced {
-		v.warn(plugin, `sent its Status under "result"; the key must be "status", or the apiserver shows no reason`)
+		v.Warn(plugin, `sent its Status under "result"; the key must be "status", or the apiserver shows no reason`)
 	}
 }
 
 // Changed notes that a plugin changed the object.
 func (v *Verdict) Changed(plugin string) { v.list(ChangedBy, plugin) }
+
+// Overridden notes the use of an override.
+func (v *Verdict) Overridden(use string) { v.list(Overrides, use) }
 
 // Refuse adds a reason to refuse.
 func (v *Verdict) Refuse(r Refusal) {
@@ -70,7 +74,7 @@ func (v *Verdict) Refuse(r Refusal) {
 
 // Skip notes that a plugin failed, and that its policy is to go on without it.
 func (v *Verdict) Skip(plugin string, callErr *review.CallError) {
-	v.warn(plugin, "was skipped, as its failurePolicy is Ignore: "+failure(callErr.Cause))
+	v.Warn(plugin, "was skipped, as its failurePolicy is Ignore: "+failure(callErr.Cause))
 	v.list(FailedOpen, plugin)
 }
 
@@ -80,7 +84,7 @@ func (v *Verdict) Advise(r Refusal) {
 	if !r.isDenial() {
 		text = failure(r.Cause)
 	}
-	v.warn(r.Plugin, "(mode Warn): "+text)
+	v.Warn(r.Plugin, "(mode Warn): "+text)
 	v.list(WarnedBy, r.Plugin)
 }
 
@@ -128,7 +132,8 @@ func (v *Verdict) Response(patch []byte) admissionv1.AdmissionResponse {
 	return response
 }
 
-func (v *Verdict) warn(plugin, text string) {
+// Warn adds a warning of usher's own about a plugin.
+func (v *Verdict) Warn(plugin, text string) {
 	v.warnings = append(v.warnings, fmt.Sprintf("plugin %q %s", plugin, OneLine(text)))
 }
 

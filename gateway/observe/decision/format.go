@@ -8,7 +8,7 @@ import (
 )
 
 // Format names the encoding of records. Replicas exchange them in it, so it must change whenever Record.code does.
-const Format = 1
+const Format = 2
 
 // Encode returns records in the form in which replicas exchange them. It includes their links.
 func Encode(records []*Record) []byte {
@@ -60,6 +60,13 @@ func (r *Record) code(c *codec) {
 	for i := range length(c, &r.NotCalled) {
 		text(c, &r.NotCalled[i].Plugin)
 		text(c, &r.NotCalled[i].Reason)
+	}
+	for i := range length(c, &r.Overrides) {
+		o := &r.Overrides[i]
+		text(c, &o.Plugin)
+		text(c, &o.Override)
+		text(c, &o.Mode)
+		text(c, &o.Expires)
 	}
 }
 

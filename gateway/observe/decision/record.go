@@ -67,6 +67,8 @@ type Record struct {
 	NotCalled []Skip  `json:"notCalled,omitempty"`
 	// Unlisted counts the plugins for other resources, if there are too many to list in NotCalled.
 	Unlisted int `json:"unlisted,omitempty"`
+	// Overrides are those that have decided the mode of a matching plugin.
+	Overrides []Override `json:"overrides,omitempty"`
 
 	Link Link `json:"-"`
 	// Span is the review's span, begun and not yet ended. The observer ends it.
@@ -98,6 +100,18 @@ type Skip struct {
 	Plugin string `json:"plugin"`
 	Reason string `json:"reason"`
 }
+
+// Override is the use of a PluginOverride for one plugin.
+type Override struct {
+	Plugin   string   `json:"plugin"`
+	Override string   `json:"override"`
+	Mode     api.Mode `json:"mode"`
+	// Expires is in RFC 3339, and empty if the override has no end.
+	Expires string `json:"expires,omitempty"`
+}
+
+// String is the form in audit annotations, logs and traces, as in "pinned-images=Warn:shop-migration".
+func (o Override) String() string { return o.Plugin + "=" + string(o.Mode) + ":" + o.Override }
 
 // Call is one call to a plugin.
 type Call struct {

@@ -43,7 +43,12 @@ func (q *Query) hasResult(result decision.Result) bool {
 	return len(q.Results) == 0 || slices.Contains(q.Results, result)
 }
 
+// hasCall also holds for a plugin that an override has switched off.
 func (q *Query) hasCall(r *decision.Record) bool {
+	overridden := func(o decision.Override) bool { return is(q.Plugin, o.Plugin) }
+	if q.Outcome == "" && slices.ContainsFunc(r.Overrides, overridden) {
+		return true
+	}
 	return q.Plugin == "" && q.Outcome == "" || slices.ContainsFunc(r.Calls, func(c *decision.Call) bool {
 		return is(q.Plugin, c.Plugin) && is(string(q.Outcome), string(c.Outcome))
 	})

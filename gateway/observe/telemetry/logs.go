@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -65,6 +66,7 @@ func (l *logs) observe(r *decision.Record) {
 		slog.Bool("dry_run", r.DryRun),
 		slog.Bool("slow", slow(r)),
 		slog.String("user", r.User),
+		slog.String("overrides", overridesOf(r)),
 		slog.String("uid", r.UID),
 		slog.String("trace_id", r.TraceID),
 		slog.Int64("lines_dropped", dropped),
@@ -110,6 +112,15 @@ func loggedCalls(r *decision.Record) []loggedCall {
 		}
 	}
 	return calls
+}
+
+// overridesOf has the form of the audit annotation.
+func overridesOf(r *decision.Record) string {
+	uses := make([]string, len(r.Overrides))
+	for i, use := range r.Overrides {
+		uses[i] = use.String()
+	}
+	return strings.Join(uses, ",")
 }
 
 func isEmpty(a slog.Attr) bool {

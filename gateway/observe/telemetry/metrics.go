@@ -20,8 +20,8 @@ import (
 	"github.com/usher-gateway/usher/plugins/api"
 )
 
-// maxSeries bounds each metric. Label values come from fixed lists and from the names of plugins, never from a
-// request. So only plugins that come and go can reach the limit. The SDK sums all further series into one.
+// maxSeries bounds each metric. Label values come from fixed lists and from the names of plugins and overrides, never
+// from a request. So only names that come and go can reach the limit. The SDK sums all further series into one.
 const maxSeries = 20_000
 
 type metrics struct {
@@ -29,8 +29,8 @@ type metrics struct {
 	meter    metric.Meter
 	handler  http.Handler
 
-	reviews, calls, retries          metric.Int64Counter
-	duration, overhead, callDuration metric.Float64Histogram
+	reviews, calls, retries, overrides metric.Int64Counter
+	duration, overhead, callDuration   metric.Float64Histogram
 
 	// Building a label set costs more than recording, so the sets are cached.
 	mu     sync.RWMutex
@@ -42,6 +42,7 @@ type labels struct {
 	phase      api.Type
 	result     decision.Result
 	plugin     string
+	override   string
 	mode       api.Mode
 	invocation decision.Invocation
 	held       bool
@@ -84,6 +85,7 @@ func newMetrics() (*metrics, error) {
 		.0001, .00025, .0005, .001, .0025, .005, .01, .025, .1, .5, 2.5)
 	m.calls = counter("usher.plugin.calls", "Calls to plugins, by mode, turn, outcome and the cause of a failure.")
 	m.retries = counter("usher.plugin.retries", "Repeated attempts within calls to plugins.")
+	m.overrides = counter("usher.override.uses", "Reviews in which an override decided a plugin's mode.")
 	m.callDuration = seconds("usher.plugin.call.duration", "Time of a call to a plugin, retries included.", latency...)
 	return m, errors.Join(errs...)
 }
@@ -94,6 +96,9 @@ func (m *metrics) observe(r *decision.Record) {
 	m.reviews.Add(ctx, 1, m.option(labels{phase: r.Phase, result: r.Result}))
 	m.duration.Record(ctx, r.Duration.Seconds(), phase)
 	m.overhead.Record(ctx, r.Overhead.Seconds(), phase)
+	for _, o := range r.Overrides {
+		m.overrides.Add(ctx, 1, m.option(labels{plugin: o.Plugin, override: o.Override, mode: o.Mode}))
+	}
 	for _, c := range r.Calls {
 		plugin := m.option(labels{plugin: c.Plugin})
 		call := labels{plugin: c.Plugin, mode: c.Mode, invocation: c.Invocation, outcome: c.Outcome, cause: c.Cause}
@@ -119,6 +124,7 @@ func (m *metrics) option(l labels) metric.MeasurementOption {
 		attribute.String("phase", string(l.phase)),
 		attribute.String("result", string(l.result)),
 		attribute.String("plugin", l.plugin),
+		attribute.String("override", l.override),
 		attribute.String("mode", string(l.mode)),
 		attribute.String("turn", string(l.invocation)),
 		attribute.Bool("held", l.held),

@@ -81,6 +81,7 @@ func describeReview(r *decision.Record) {
 		attribute.String("usher.kind", r.Kind), attribute.String("usher.resource", r.Resource),
 		attribute.String("usher.name", r.Name), attribute.Bool("usher.dry_run", r.DryRun),
 		attribute.String("usher.result", string(r.Result)), attribute.Int("usher.code", int(r.Code)),
+		attribute.String("usher.overrides", overridesOf(r)),
 	)...)
 	for _, skip := range r.NotCalled {
 		r.Span.AddEvent("not called", trace.WithTimestamp(r.Time),

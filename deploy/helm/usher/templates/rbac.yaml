@@ -12,10 +12,10 @@ metadata:
   labels: {{- include "usher.labels" . | nindent 4 }}
 rules:
 - apiGroups: [usher.internal]
-  resources: [admissionplugins, adoptions]
+  resources: [admissionplugins, adoptions, pluginoverrides]
   verbs: [get, list, watch]
 - apiGroups: [usher.internal]
-  resources: [admissionplugins/status, adoptions/status]
+  resources: [admissionplugins/status, adoptions/status, pluginoverrides/status]
   verbs: [update]
 # To ask the other replicas for their decisions.
 - apiGroups: [usher.internal]

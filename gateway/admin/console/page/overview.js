@@ -4,6 +4,7 @@ import { Failure, poll } from "./api.js";
 import { byID, h, update } from "./dom.js";
 import { describe, failureNotice, sentence } from "./failure.js";
 import { clock, moment } from "./format.js";
+import { overridesNotice } from "./overrides.js";
 import { homeAddress } from "./place.js";
 import { remembered } from "./session.js";
 import { code, loading, muted } from "./widgets.js";
@@ -86,9 +87,10 @@ function staleBanner() {
 }
 
 /** @param {Overview} overview */
-function banners({ replica, ejected }) {
+function banners({ replica, ejected, overrides }) {
   const failing = (replica.failing ?? []).map((job) => FAILING[job] ?? `This replica reports that ${job} fails.`);
-  const lines = [ejected && ejectNotice(ejected), ...failing.map((text) => `${text} Its log says why.`)];
+  const troubles = failing.map((text) => `${text} Its log says why.`);
+  const lines = [ejected && ejectNotice(ejected), ...troubles, overridesNotice(overrides)];
   return lines.map((line) => line && h("p", { class: "banner failed" }, line));
 }
 

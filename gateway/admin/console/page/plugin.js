@@ -3,6 +3,7 @@
 import { h } from "./dom.js";
 import { figuresOf, figuresScope, followFigures } from "./figures.js";
 import { duration, onFailure } from "./format.js";
+import { inForce, overridesCard } from "./overrides.js";
 import { drawOverview, watchOverview } from "./overview.js";
 import { address } from "./place.js";
 import { healthBadge } from "./plugins.js";
@@ -14,10 +15,11 @@ import { backLink, code, facts, modeTag, narrowingLines, notice, pluginLink, tar
 export function pluginView({ name, signal }) {
   const body = h("div");
   const draw = () =>
-    drawOverview(body, ({ plugins, entries }) => {
+    drawOverview(body, ({ plugins, entries, overrides }) => {
       const plugin = plugins.find((p) => p.name === name);
       if (!plugin) return notice("No such plugin", "There is none named ", code(name), ". It may have been deleted.");
-      return page(plugin, entries.find((entry) => entry.plugins.includes(name)));
+      const its = inForce(overrides).filter((o) => o.plugins?.includes(name));
+      return page(plugin, its, entries.find((entry) => entry.plugins.includes(name)));
     });
   watchOverview(signal, draw);
   followFigures(signal, draw);
@@ -26,9 +28,10 @@ export function pluginView({ name, signal }) {
 
 /**
  * @param {PluginView} p
+ * @param {OverrideView[]} overrides
  * @param {EntryView} [entry]
  */
-function page(p, entry) {
+function page(p, overrides, entry) {
   const { spec } = p;
   const others = entry?.plugins.filter((name) => name !== p.name) ?? [];
   const routing = facts({
@@ -58,6 +61,7 @@ function page(p, entry) {
     h("h1", {}, p.name, healthBadge(p), modeTag(spec.mode)),
     h("p", { class: "lead" }, `${spec.type} plugin · `, decisions),
     p.problem && h("p", { class: "callout denied" }, p.problem),
+    overridesCard(overrides),
     figures(p),
     h("p", { class: "summary" }, h("small", {}, figuresScope())),
     h("div", { class: "columns" }, card("Routing", routing), card("Calls", calling)),

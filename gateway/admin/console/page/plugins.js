@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import { figuresOf, figuresScope, followFigures } from "./figures.js";
 import { cutShort, filters, found } from "./filters.js";
 import { count, duration, onFailure, targets } from "./format.js";
+import { overridesCard } from "./overrides.js";
 import { drawOverview, watchOverview } from "./overview.js";
 import { address } from "./place.js";
 import { badge, modeTag, muted, noPlugins, notice, row, table } from "./widgets.js";
@@ -50,7 +51,11 @@ export function pluginsView(place) {
     return list(place, shown, all);
   }
 
-  const draw = () => drawOverview(body, ({ plugins }) => (plugins.length > 0 ? render(plugins) : noPlugins()));
+  const draw = () =>
+    drawOverview(body, ({ plugins, overrides }) => [
+      overridesCard(overrides),
+      plugins.length > 0 ? render(plugins) : noPlugins(),
+    ]);
   const { search, select } = filters(place, () => {
     order = [];
     draw();

@@ -3,6 +3,7 @@
 import { callsThat, changesOf, counted } from "./calls.js";
 import { h } from "./dom.js";
 import { count, duration } from "./format.js";
+import { overrideLines } from "./overrides.js";
 import { length, timeline, waited } from "./timeline.js";
 import { facts, muted, pluginLink } from "./widgets.js";
 
@@ -23,6 +24,7 @@ export function summary(reviews) {
     "Failed": [...lines("failed", cause), ...unserved],
     "Would deny": lines("would deny", (c) => [reason(c), muted(` (${c.mode} mode, so it refuses nothing)`)]),
     "Failed open": lines("failed open", (c) => [cause(c), muted(" (the request went on without it)")]),
+    "Overridden": overrideLines(reviews),
     "Changed by": lines("changed", changes),
     "Overwrites": calls.filter(counted).flatMap(overwrites),
     "Warned by": warned.size > 0 && h("span", { class: "names" }, [...warned].map(pluginLink)),
