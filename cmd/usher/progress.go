@@ -15,11 +15,10 @@ import (
 type progress struct {
 	out io.Writer
 	// screen is nil unless out leads to a terminal. It takes control characters, so it gets no foreign text.
-	screen  io.Writer
-	total   int
-	began   time.Time
-	stopped chan struct{}
-	ticking sync.WaitGroup
+	screen      io.Writer
+	total       int
+	began       time.Time
+	stopTicking func()
 
 	mu   sync.Mutex
 	left []string
@@ -28,25 +27,33 @@ type progress struct {
 }
 
 func startProgress(out io.Writer, names []string) *progress {
-	p := &progress{
-		out: out, screen: screenOf(out), total: len(names), began: time.Now(),
-		stopped: make(chan struct{}), left: slices.Clone(names),
-	}
+	p := &progress{out: out, screen: screenOf(out), total: len(names), began: time.Now(), left: slices.Clone(names)}
+	p.stopTicking = startTicking(p.screen, p.tick)
+	return p
+}
+
+// startTicking calls tick often for a screen, and seldom if there is none. No call follows that of stop.
+func startTicking(screen io.Writer, tick func()) (stop func()) {
 	every := 10 * time.Second
-	if p.screen != nil {
+	if screen != nil {
 		every = 250 * time.Millisecond
 	}
-	p.ticking.Go(func() {
+	stopped := make(chan struct{})
+	var ticking sync.WaitGroup
+	ticking.Go(func() {
 		for {
 			select {
-			case <-p.stopped:
+			case <-stopped:
 				return
 			case <-time.After(every):
-				p.tick()
+				tick()
 			}
 		}
 	})
-	return p
+	return func() {
+		close(stopped)
+		ticking.Wait()
+	}
 }
 
 func screenOf(out io.Writer) io.Writer {
@@ -70,27 +77,27 @@ func (p *progress) tick() {
 		fmt.Fprintf(p.out, "Waiting for %s (%s)\n", someOf(p.left), elapsed)
 		return
 	}
-	p.erase()
+	eraseLine(p.screen, &p.drawn)
 	p.drawn, _ = fmt.Fprintf(p.screen, "Waiting for %d of %d (%s)", len(p.left), p.total, elapsed)
 }
 
-func (p *progress) erase() {
-	if p.drawn > 0 {
-		fmt.Fprint(p.screen, "\r", strings.Repeat(" ", p.drawn), "\r")
-		p.drawn = 0
+// eraseLine clears the last line of a screen, which has the length drawn.
+func eraseLine(screen io.Writer, drawn *int) {
+	if *drawn > 0 {
+		fmt.Fprint(screen, "\r", strings.Repeat(" ", *drawn), "\r")
+		*drawn = 0
 	}
 }
 
 func (p *progress) done(name, text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.erase()
+	eraseLine(p.screen, &p.drawn)
 	p.left = slices.DeleteFunc(p.left, func(other string) bool { return other == name })
 	fmt.Fprintf(p.out, "[%d/%d] %s %s\n", p.total-len(p.left), p.total, name, oneLine(text))
 }
 
 func (p *progress) stop() {
-	close(p.stopped)
-	p.ticking.Wait()
-	p.erase()
+	p.stopTicking()
+	eraseLine(p.screen, &p.drawn)
 }

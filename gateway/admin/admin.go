@@ -1,5 +1,5 @@
-// Package admin is the API on the admin port: registration, recent decisions
-// and explain. openapi.yaml describes it.
+// Package admin is the API on the admin port: registration, recent decisions,
+// explain and scans. openapi.yaml describes it.
 package admin
 
 import (
@@ -25,6 +25,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/lru"
 
+	"github.com/usher-gateway/usher/gateway/admin/scan"
 	"github.com/usher-gateway/usher/gateway/dispatch/review"
 	"github.com/usher-gateway/usher/gateway/dispatch/upstream"
 	"github.com/usher-gateway/usher/gateway/observe/story"
@@ -100,6 +101,7 @@ type Config struct {
 	Upstream   upstream.Config
 	Health     Health
 	Dispatcher Explainer
+	Scanner    *scan.Scanner
 	Stories    *story.Finder
 	// Console serves every path outside the API.
 	Console http.Handler
@@ -111,6 +113,9 @@ type server struct {
 	limiters *lru.Cache      // by client address, or by user
 	peers    *cache.Expiring // their users, by a digest of their credentials
 	parsing  chan struct{}
+	scans    chan struct{}
+	// resources are those that scans have named, and that the cluster has.
+	resources *cache.Expiring
 }
 
 // request is one authenticated call.
@@ -132,9 +137,11 @@ type routes map[string]map[string]endpoint
 func New(config Config) http.Handler {
 	s := &server{
 		config: config, limiters: lru.New(1024), peers: cache.NewExpiring(), parsing: make(chan struct{}, maxParsing),
+		scans: make(chan struct{}, maxScans), resources: cache.NewExpiring(),
 	}
 	router := mux.NewRouter().SkipClean(true)
-	for _, part := range []routes{s.pluginRoutes(), s.decisionRoutes(), s.overviewRoutes(), s.explainRoutes()} {
+	parts := []routes{s.pluginRoutes(), s.decisionRoutes(), s.overviewRoutes(), s.explainRoutes(), s.scanRoutes()}
+	for _, part := range parts {
 		for path, methods := range part {
 			router.Handle(path, s.serve(byMethod(methods)))
 		}
@@ -196,8 +203,8 @@ func onPlugins(verb, subresource, name string) authorizationv1.ResourceAttribute
 	}
 }
 
-// documents reads the body, and parses it once there is room.
-func (s *server) documents(r *request, limit int64) ([]manifest.Document, error) {
+// body reads the body. Its error is a Status.
+func (r *request) body(limit int64) ([]byte, error) {
 	body, err := io.ReadAll(http.MaxBytesReader(nil, r.http.Body, limit))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, apierrors.NewRequestEntityTooLargeError(
@@ -205,6 +212,15 @@ func (s *server) documents(r *request, limit int64) ([]manifest.Document, error)
 	}
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	return body, nil
+}
+
+// documents reads the body, and parses it once there is room.
+func (s *server) documents(r *request, limit int64) ([]manifest.Document, error) {
+	body, err := r.body(limit)
+	if err != nil {
+		return nil, err
 	}
 	select {
 	case s.parsing <- struct{}{}:

@@ -3,8 +3,8 @@ info:
   title: usher admin API
   version: v1
   description: >
-    Registers plugins, shows recent decisions and explains manifests. Without a
-    cluster the token is the data folder's admin.token. In a cluster it is the
+    Registers plugins, shows recent decisions, explains manifests and scans objects.
+    Without a cluster the token is the data folder's admin.token. In a cluster it is the
     caller's Kubernetes token, and each operation names the right that it needs
     in the group usher.internal. One address may make 200 requests a second.
 servers:
@@ -191,7 +191,7 @@ paths:
         In a cluster they are those of the live configurations, and ejected says who has ejected usher.
         Needs list on admissionplugins. It serves the console, and may change with it.
       responses:
-        "200": {description: The overview., content: {application/json: {schema: {type: object, required: [replica, plugins, entries]}}}}
+        "200": {description: The overview., content: {application/json: {schema: {$ref: "#/components/schemas/Overview"}}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/explain:
     post:
@@ -228,6 +228,56 @@ paths:
                 properties:
                   allowed: {type: boolean, description: Every object is allowed.}
                   items: {type: array, items: {$ref: "#/components/schemas/Explanation"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/scan/plan:
+    post:
+      operationId: planScan
+      summary: Say which resources a scan must read, and for which plugins
+      description: >
+        Needs create on admissionplugins/scan, in the whole cluster or in the given namespace. An unknown plugin is 400.
+        The two paths of a scan serve the usher command, and may change with it.
+      parameters:
+      - {$ref: "#/components/parameters/namespace"}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [resources]
+              properties:
+                plugins: {type: array, items: {type: string}, description: None means all mutators and validators.}
+                operation: {type: string, enum: [CREATE, UPDATE], description: Both if it is absent.}
+                secrets: {type: boolean}
+                resources: {type: array, items: {$ref: "#/components/schemas/Resource"}, description: "Those of the cluster, with the preferred version of each first."}
+                undiscovered: {type: array, items: {type: string}, description: The API versions whose discovery has failed.}
+      responses:
+        "200": {description: The plan., content: {application/json: {schema: {$ref: "#/components/schemas/ScanPlan"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/scan:
+    post:
+      operationId: scan
+      summary: Send stored objects to plugins, as dry runs in the caller's name
+      description: >
+        Needs create on admissionplugins/scan and list on the resource, both in the whole cluster or in the given
+        namespace. It is safe to repeat, on any replica, and should be after 408, 409, 429 and 503.
+      parameters:
+      - {$ref: "#/components/parameters/namespace"}
+      requestBody:
+        required: true
+        description: Up to 500 objects in 8 MiB.
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [resource, objects]
+              properties:
+                resource: {$ref: "#/components/schemas/Resource"}
+                create: {type: array, items: {type: string}, description: The plugins that get a CREATE.}
+                update: {type: array, items: {type: string}, description: The plugins that get an UPDATE which changes nothing.}
+                objects: {type: array, minItems: 1, maxItems: 500, items: {type: object}}
+      responses:
+        "200": {description: What came of the objects., content: {application/json: {schema: {$ref: "#/components/schemas/ScanResults"}}}}
         default: {$ref: "#/components/responses/Error"}
 components:
   securitySchemes:
@@ -374,6 +424,12 @@ components:
         calls: {type: array, items: {$ref: "#/components/schemas/Call"}}
         notCalled: {type: array, items: {type: object, properties: {plugin: {type: string}, reason: {type: string}}}}
         unlisted: {type: integer, description: "Plugins for other resources, where there are too many to list."}
+        overrides:
+          type: array
+          description: The PluginOverrides that applied to this review.
+          items:
+            type: object
+            properties: {plugin: {type: string}, override: {type: string}, mode: {type: string}, expires: {type: string, format: date-time}}
     Call:
       type: object
       required: [plugin, mode, url, startNanos, durationNanos, outcome]
@@ -426,6 +482,71 @@ components:
           description: Only without a cluster.
           items: {type: object, properties: {plugin: {type: string}, mode: {$ref: "#/components/schemas/Mode"}, changes: {type: array, items: {type: object}, description: A JSON patch.}}}
         object: {type: object, description: The final object.}
+    Overview:
+      type: object
+      required: [replica, plugins, entries]
+      properties:
+        overrides:
+          type: array
+          items:
+            type: object
+            properties:
+              name: {type: string}
+              origin: {type: string}
+              spec: {type: object}
+              state: {type: string}
+              message: {type: string}
+              plugins: {type: array, nullable: true, items: {type: string}, description: Those that it matches.}
+    Resource:
+      type: object
+      required: [version, kind, name]
+      additionalProperties: false
+      properties:
+        group: {type: string}
+        version: {type: string}
+        kind: {type: string}
+        name: {type: string, example: deployments}
+        namespaced: {type: boolean}
+    ScanPlan:
+      type: object
+      required: [plugins, targets]
+      additionalProperties: false
+      properties:
+        plugins:
+          type: array
+          items: {type: object, properties: {name: {type: string}, type: {$ref: "#/components/schemas/Type"}, mode: {$ref: "#/components/schemas/Mode"}, revision: {type: string}}}
+        targets:
+          type: array
+          items:
+            type: object
+            properties:
+              resource: {$ref: "#/components/schemas/Resource"}
+              create: {$ref: "#/components/schemas/Strings"}
+              update: {$ref: "#/components/schemas/Strings"}
+              again: {type: boolean, description: "An earlier target has the same objects, in another version or group."}
+        notes: {type: array, items: {type: string}, description: What is left out on purpose.}
+        gaps: {type: array, items: {type: string}, description: "What should be scanned, and cannot be."}
+    ScanResults:
+      type: object
+      required: [done, revisions, judged, findings]
+      additionalProperties: false
+      properties:
+        done: {type: integer, minimum: 1, description: "How many objects are done with, from the first on. Send the others again."}
+        revisions: {type: object, additionalProperties: {type: string}, description: "By plugin. One that is missing no longer exists, and was not asked."}
+        judged: {type: object, additionalProperties: {type: integer}, description: "By plugin, the objects that it matches and has answered for."}
+        findings:
+          type: array
+          items:
+            type: object
+            required: [object, plugin, verdict, operations, reason]
+            additionalProperties: false
+            properties:
+              object: {type: integer, description: An index into the batch.}
+              plugin: {type: string}
+              verdict: {type: string, enum: [refused, changed, warned, notJudged]}
+              operations: {$ref: "#/components/schemas/Strings"}
+              reason: {type: string}
+              cause: {type: string, description: Of notJudged.}
     Status:
       type: object
       description: A Kubernetes Status.

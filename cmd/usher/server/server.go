@@ -17,6 +17,7 @@ import (
 	"github.com/usher-gateway/usher/gateway"
 	"github.com/usher-gateway/usher/gateway/admin"
 	"github.com/usher-gateway/usher/gateway/admin/console"
+	"github.com/usher-gateway/usher/gateway/admin/scan"
 	"github.com/usher-gateway/usher/gateway/dispatch"
 	"github.com/usher-gateway/usher/gateway/dispatch/upstream"
 	"github.com/usher-gateway/usher/gateway/observe/decision"
@@ -53,6 +54,7 @@ type Server struct {
 	upstream   upstream.Config
 	pool       *upstream.Pool
 	dispatcher *dispatch.Dispatcher
+	scanner    *scan.Scanner
 	telemetry  *telemetry.Telemetry
 
 	listeners  []*http.Server // in the order of their start
@@ -127,6 +129,8 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) error {
 		return errors.Join(err, adminPort.Close())
 	}
 	s.pool = upstream.NewPool(s.upstream)
+	load := new(traffic)
+	s.scanner = scan.New(s.registry.Table, s.upstream, load.busy, s.log)
 	s.background.Go(func() { s.retire(ctx) })
 	s.startHealth(ctx, peers)
 	s.dispatcher = dispatch.New(s.pool, s.log)
@@ -145,6 +149,7 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) error {
 		Upstream:   s.upstream,
 		Health:     s.health,
 		Dispatcher: s.dispatcher,
+		Scanner:    s.scanner,
 		Stories:    stories,
 		Console:    console.Handler(),
 		Log:        s.log,
@@ -158,7 +163,7 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) error {
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	reviews := s.protect(gather(webhook, s.betterAtLeader))
+	reviews := s.protect(load.count(gather(webhook, s.betterAtLeader)))
 	s.WebhookURL = s.serveOn(webhookPort, s.withTunnel(reviews, api), s.tls.webhook())
 	return nil
 }
@@ -169,6 +174,7 @@ func (s *Server) retire(ctx context.Context) {
 	for {
 		table, outdated := s.registry.Watch()
 		s.pool.Retain(table.Plugins)
+		s.scanner.Retain(table.Plugins)
 		select {
 		case <-ctx.Done():
 			return
@@ -197,6 +203,9 @@ func (s *Server) Shutdown(ctx context.Context, delay time.Duration) error {
 	if s.leave != nil {
 		s.leave()
 	}
+	if s.scanner != nil {
+		s.scanner.Stop()
+	}
 	ctx, cancel := context.WithTimeout(ctx, finishWithin)
 	defer cancel()
 	var err error
@@ -217,6 +226,7 @@ func (s *Server) Shutdown(ctx context.Context, delay time.Duration) error {
 	if s.dispatcher != nil {
 		s.dispatcher.Close()
 		s.pool.Close()
+		s.scanner.Close()
 	}
 	if s.telemetry != nil {
 		flush, cancel := context.WithTimeout(ctx, 2*time.Second)

@@ -1,0 +1,153 @@
+package scan
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	regv1 "k8s.io/api/admissionregistration/v1"
+
+	"github.com/usher-gateway/usher/gateway/dispatch"
+	"github.com/usher-gateway/usher/gateway/dispatch/review"
+	"github.com/usher-gateway/usher/gateway/observe/decision"
+	"github.com/usher-gateway/usher/plugins/api"
+	"github.com/usher-gateway/usher/routing"
+)
+
+const (
+	// maxChanges is how many of a mutator's changes a reason names.
+	maxChanges = 8
+	// withheld stands for whatever a plugin says about a Secret.
+	withheld = "its words are left out, since they could quote the Secret; usher explain shows them"
+)
+
+// judge is one plugin, alone on a route. So it sees each object as it is stored, and no other plugin can hide its
+// answer or change it.
+type judge struct {
+	dispatcher *dispatch.Dispatcher
+	plugin     *routing.Plugin
+	route      *routing.Route
+	operations []admissionv1.Operation
+}
+
+func newJudge(d *dispatch.Dispatcher, from *routing.Table, p *routing.Plugin, ops []admissionv1.Operation) *judge {
+	// The dispatcher then applies every patch, and passes over no failure.
+	strict := *p
+	strict.Spec.Mode = api.Enforce
+	strict.Spec.FailurePolicy = regv1.Fail
+	return &judge{dispatcher: d, plugin: &strict, route: tableOf(from, &strict).All(p.Spec.Type), operations: ops}
+}
+
+// trial is one object before one judge.
+type trial struct {
+	judge    *judge
+	index    int
+	requests []*review.Request
+	answered bool
+	findings []Finding
+}
+
+// try prepares a trial. It gives nil if the plugin's rules and selectors do not match the object.
+func (j *judge) try(ctx context.Context, index int, stored *object) *trial {
+	t := &trial{judge: j, index: index}
+	for _, operation := range j.operations {
+		request := stored.request(operation, j.plugin.Spec.Type)
+		if skip, _ := j.route.Attributes(&request.AdmissionRequest).MatchWithoutConditions(ctx, j.plugin); skip == "" {
+			t.requests = append(t.requests, request) // The dispatcher reports an error in matching.
+		}
+	}
+	if len(t.requests) == 0 {
+		return nil
+	}
+	return t
+}
+
+func (t *trial) run(ctx context.Context, log *slog.Logger) {
+	for _, request := range t.requests {
+		if !slices.ContainsFunc(t.findings, Finding.TimedOut) {
+			t.send(ctx, request, log)
+		}
+	}
+	t.requests = nil
+}
+
+func (t *trial) send(ctx context.Context, request *review.Request, log *slog.Logger) {
+	defer func() {
+		if cause := recover(); cause != nil { // No scan may end the process that serves the real requests.
+			t.add(request, NotJudged, review.Internal, dispatch.LogPanic(log, cause).Error())
+		}
+	}()
+	j := t.judge
+	if j.plugin.UsesAuthorizer {
+		if skip, _ := j.route.Attributes(&request.AdmissionRequest).Match(ctx, j.plugin); skip == "" {
+			t.add(request, NotJudged, review.Condition, "it has a matchCondition that only the apiserver can evaluate")
+		}
+		return
+	}
+	options := dispatch.Options{Phase: j.plugin.Spec.Type, Purpose: dispatch.Explaining}
+	result := j.dispatcher.Run(ctx, j.route, request, options)
+	record := result.Wait()
+	if result.Err != nil {
+		t.add(request, NotJudged, review.Internal, "usher failed; see its log")
+		return
+	}
+	if len(record.Calls) == 0 {
+		return // A matchCondition is false.
+	}
+	call := record.Calls[0]
+	words := func(text string) string {
+		if request.Secret() {
+			return withheld
+		}
+		return text
+	}
+	switch call.Outcome {
+	case decision.Allowed:
+	case decision.Denied:
+		t.add(request, Refused, "", words(call.Message))
+	case decision.Changed:
+		if differs(request.GVK(), request.Object.Raw, result.Object) {
+			t.add(request, Changed, "", inWords(call.Changes))
+		}
+	default:
+		t.add(request, NotJudged, call.Cause, failure(request, call))
+		return
+	}
+	t.answered = true
+	for _, warning := range call.Warnings {
+		t.add(request, Warned, "", words(warning))
+	}
+}
+
+// add folds a finding into an equal one of the other operation.
+func (t *trial) add(request *review.Request, verdict Verdict, cause review.Cause, reason string) {
+	i := slices.IndexFunc(t.findings, func(f Finding) bool { return f.Verdict == verdict && f.Reason == reason })
+	if i < 0 {
+		i = len(t.findings)
+		t.findings = append(t.findings,
+			Finding{Object: t.index, Plugin: t.judge.plugin.Name, Verdict: verdict, Reason: reason, Cause: cause})
+	}
+	t.findings[i].Operations = slices.Compact(append(t.findings[i].Operations, request.Operation))
+}
+
+// failure is in usher's words. It never quotes a plugin's broken reply, which the apiserver would not show either.
+func failure(request *review.Request, call *decision.Call) string {
+	if call.Cause == review.Condition && !request.Secret() {
+		return call.Detail + ": " + call.Message
+	}
+	return call.Detail
+}
+
+func inWords(changes []decision.Change) string {
+	var texts []string
+	for _, change := range changes[:min(len(changes), maxChanges)] {
+		texts = append(texts, change.Text)
+	}
+	if more := len(changes) - maxChanges; more > 0 {
+		texts = append(texts, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(texts, ", ")
+}
