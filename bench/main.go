@@ -77,6 +77,9 @@ func (b *bench) run(ctx context.Context, only, chart string) (err error) {
 		err = b.throughAPIServer(ctx)
 	}
 	if err == nil {
+		err = b.withScans(ctx)
+	}
+	if err == nil {
 		err = b.alone(ctx)
 	}
 	b.report.print(os.Stdout)

@@ -13,6 +13,7 @@ import (
 type report struct {
 	addons  []addonComparison
 	through []comparison
+	scans   []string
 	alone   []string
 	memory  []string
 	idle    float64 // MiB
@@ -77,6 +78,7 @@ func (r *report) print(out io.Writer) {
 	table(out, "Native → usher | p50, ms | ratio | p99, ms | ratio | requests/s | ratio", speed)
 	table(out, "Native → usher | apiserver CPU, ms | ratio | usher's CPU, ms | wasted calls | usher's peak, MiB",
 		cost)
+	table(out, "Scans of 10 kB Pods | figure | base → it | ratio | scanned/s", r.scans)
 	table(out, "With no apiserver | figure | base → it | ratio | CPU, ms", r.alone)
 	if r.idle > 0 {
 		r.memory = append([]string{fmt.Sprintf("| Idle, as the leader in a cluster | %.0f |", r.idle)}, r.memory...)
