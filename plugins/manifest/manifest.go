@@ -130,6 +130,15 @@ func (p *parser) add(d Document, h header) (err error) {
 	return nil
 }
 
+// Inner gives an object that is written inside this one, below these keys. Its positions are in the same file.
+func (d Document) Inner(keys ...string) Document {
+	value := gjson.ParseBytes(d.JSON)
+	for _, key := range keys {
+		value = value.Get(gjson.Escape(key))
+	}
+	return Document{File: d.File, JSON: []byte(value.Raw), section: d.section, path: slices.Concat(d.path, keys)}
+}
+
 // Kind is the object's kind.
 func (d Document) Kind() string { return gjson.GetBytes(d.JSON, "kind").Str }
 

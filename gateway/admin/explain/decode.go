@@ -40,8 +40,16 @@ func locate(value gjson.Result, path *field.Path, try func(string) error) error 
 			}
 		}
 	}
-	return fmt.Errorf("%s: %s", path, describe(try(value.Raw), value))
+	return badValue{path, describe(try(value.Raw), value)}
 }
+
+// badValue is a value of the wrong type or form.
+type badValue struct {
+	path  *field.Path
+	cause string
+}
+
+func (b badValue) Error() string { return fmt.Sprintf("%s: %s", b.path, b.cause) }
 
 // describe words a decoder's error without the names of Go's types.
 func describe(err error, value gjson.Result) string {

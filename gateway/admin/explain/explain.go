@@ -13,9 +13,11 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/usher-gateway/usher/gateway/dispatch"
 	"github.com/usher-gateway/usher/gateway/observe/decision"
+	"github.com/usher-gateway/usher/routing/mapper"
 )
 
 // List has an explanation for each object of a manifest, in their order.
@@ -73,6 +75,11 @@ type Explanation struct {
 	Diffs []dispatch.Diff `json:"diffs,omitempty"`
 	// Object is the final object.
 	Object json.RawMessage `json:"object,omitempty"`
+
+	// Unconverted are the plugins that Local has left out, because they want another version of the kind.
+	Unconverted []string `json:"-"`
+	// Unapplied are those of the notes that say how the plugins' object would differ in a cluster.
+	Unapplied []string `json:"-"`
 }
 
 func (e *Explanation) note(format string, args ...any) {
@@ -117,8 +124,17 @@ type Options struct {
 	User authenticationv1.UserInfo
 	// Resource replaces the resource name that usher knows or guesses for a kind.
 	Resource string
+	// ClusterScoped says that the kind has no namespace, whatever usher knows or guesses.
+	ClusterScoped bool
 	// NamespaceLabels are those of every namespace that the manifest does not define. Nil means unknown.
 	NamespaceLabels map[string]string
+}
+
+// restMapper has what the options say of a kind. For the rest it goes by Kubernetes' conventions.
+func (o Options) restMapper(gvk schema.GroupVersionKind) mapper.RESTMapper {
+	mapping := mapper.RESTMapper(nil).ByKind(gvk)
+	mapping.Namespaced = mapping.Namespaced && !o.ClusterScoped
+	return mapper.RESTMapper{mapping}
 }
 
 // maxNames is how many names a note lists.

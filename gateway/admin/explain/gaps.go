@@ -47,6 +47,7 @@ func (g gaps) note(ctx context.Context, operation Operation) {
 			selecting = append(selecting, p.Name)
 		}
 	}
+	e.Unconverted = converted
 	if len(converted) > 0 {
 		e.note("Not called: %s. The apiserver would convert this %s to another version for them, and usher cannot.",
 			listNames(converted), g.object.GetKind())
@@ -60,7 +61,9 @@ func (g gaps) note(ctx context.Context, operation Operation) {
 			"Give its labels, or put the Namespace into the manifest.", g.request.Namespace, listNames(selecting))
 	}
 	if len(matched) > 0 {
+		earlier := len(e.Notes)
 		g.noteDefaults(listNames(matched))
+		e.Unapplied = slices.Clone(e.Notes[earlier:])
 		g.noteOld()
 	}
 	if operation == Apply && g.object.GetName() == "" {

@@ -81,7 +81,7 @@ func dryRunOf(
 	if err := errors.Join(err, oldErr); err != nil {
 		return nil, err
 	}
-	return sample.FromManifest(nil, text, sample.Options{
+	return sample.FromManifest(options.restMapper(object.GroupVersionKind()), text, sample.Options{
 		Operation: operation, Old: oldText, Resource: options.Resource, User: options.User,
 	})
 }

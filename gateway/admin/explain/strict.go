@@ -3,6 +3,7 @@ package explain
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -12,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
+	kjson "sigs.k8s.io/json"
 
 	"github.com/usher-gateway/usher/gateway/dispatch/defaults"
 	"github.com/usher-gateway/usher/plugins/manifest"
-	"github.com/usher-gateway/usher/routing/mapper"
 )
 
 // builtin has the types of Kubernetes' own kinds.
@@ -26,11 +27,45 @@ var builtin = sync.OnceValue(func() *runtime.Scheme {
 	return types
 })
 
+// Validate calls no plugin. It names the file, line and field of each object that no apiserver would decode, old
+// ones included. If it is nil, any refusal by Local comes from the plugins.
+func (r *Request) Validate() error {
+	options := r.Options
+	options.Operation = Apply // A DELETE would read no more than the name.
+	var errs []error
+	for _, doc := range slices.Concat(r.Objects, r.Old) {
+		if _, err := readStrictly(doc, options); err != nil {
+			// It is not wrapped, because a Status would make it look like a verdict.
+			errs = append(errs, errors.New(doc.Position(badField(err))+": "+err.Error()))
+		}
+	}
+	if len(errs) > 0 {
+		return errors.Join(errs...)
+	}
+	_, err := readOld(r)
+	return err
+}
+
+// badField is the first field that an error of decoding names. It is empty if there is none.
+func badField(err error) string {
+	if strict, ok := runtime.AsStrictDecodingError(errors.Unwrap(err)); ok {
+		err = strict.Errors()[0]
+	}
+	if unknown, ok := errors.AsType[kjson.FieldError](err); ok {
+		return unknown.FieldPath()
+	}
+	if bad, ok := errors.AsType[badValue](err); ok {
+		return bad.path.String()
+	}
+	return ""
+}
+
 // readPlaced reads an object and gives it its namespace.
 func readPlaced(doc manifest.Document, options Options) (*unstructured.Unstructured, error) {
 	object, err := readObject(doc)
 	if err == nil {
-		place(object, mapper.RESTMapper(nil).ByKind(object.GroupVersionKind()), options.Namespace)
+		gvk := object.GroupVersionKind()
+		place(object, options.restMapper(gvk).ByKind(gvk), options.Namespace)
 	}
 	return object, err
 }
