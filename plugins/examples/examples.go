@@ -1,5 +1,5 @@
 // Package examples has five small plugins, one in each file. plugins.yaml registers
-// them, ./serve runs them, and usher demo shows them at work.
+// them, ./serve runs them, ./cases tests them, and usher demo shows them at work.
 package examples
 
 import (
