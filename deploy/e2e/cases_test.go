@@ -32,7 +32,7 @@ const examplesFolder = "../../plugins/examples"
 // The apiserver calls the example plugins natively. It must call the same ones as usher test, and do what the cases expect.
 func TestExampleCasesHoldInTheAPIServer(t *testing.T) {
 	t.Parallel()
-	c, s := newBareCluster(t), plugintest.NewServer(t)
+	c, s := newBareCluster(t, "--allow-privileged"), plugintest.NewServer(t)
 	c.namespace("shop-prod", nil)
 	all, err := cases.Load(examplesFolder + "/cases")
 	ok(t, err)
