@@ -71,8 +71,8 @@ func (c *addonCluster) start(ctx context.Context, parent string) error {
 	if !c.adopts {
 		return nil
 	}
-	return errors.Join(c.createService(ctx, rig.Namespace),
-		c.plane.InstallCRD(ctx, deploy.CRD), c.plane.InstallCRD(ctx, deploy.AdoptionCRD))
+	return errors.Join(c.createService(ctx, rig.Namespace), c.plane.InstallCRD(ctx, deploy.CRD),
+		c.plane.InstallCRD(ctx, deploy.AdoptionCRD), c.plane.InstallCRD(ctx, deploy.OverrideCRD))
 }
 
 func (c *addonCluster) stop() {

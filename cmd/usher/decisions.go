@@ -40,6 +40,7 @@ who denied and why, and where the time went. For a workload it also finds its Po
 those that were never created too. It exits with 1 if an object has no request.`,
 		Example: `  usher decisions -n shop --result denied --since 1h
   usher decisions deploy/web -n shop
+  usher decisions -A --plugin new-policy --outcome denied
   usher decisions pods -A --watch`,
 		Args: cobra.MaximumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd, strings.Join(args, "/")) },
@@ -54,6 +55,8 @@ those that were never created too. It exits with 1 if an object has no request.`
 	f.StringSliceVar(&o.results, "result", nil, "only allowed, changed, denied or failed ones; or several, with commas")
 	f.BoolVar(&q.Slow, "slow", false, fmt.Sprint("only those with a review of ", decision.Slow, " or more"))
 	f.StringVar(&q.Plugin, "plugin", "", "only those for which this plugin was called")
+	f.StringVar((*string)(&q.Outcome), "outcome", "",
+		"only those with a call that ended so, in any mode: changed, denied, failed, failed-open and so on")
 	f.StringVar(&q.User, "user", "", "only those of this user")
 	f.IntVar(&q.Limit, "limit", 0, fmt.Sprintf("how many to show (default %d, or %d for one object)",
 		defaultRows, defaultStories))

@@ -104,20 +104,22 @@ func TestDecisions(t *testing.T) {
 		"the apiserver may have refused it afterwards")
 	usher(t, "", "decisions pod/global"+gateway, 0, "Pod global: ALLOWED")
 	for flags, want := range map[string]string{
-		"":                              `["solo"]`,
-		"-A --limit 2":                  `["global","solo"]`,
-		"-A --result denied,changed":    `["job-*","web-5d9c7b6f4-x7k2p"]`,
-		"-A --plugin guard --since 10m": `["web-5d9c7b6f4-x7k2p"]`,
-		"-A --user bob":                 `[]`,
-		"-A --until 1h":                 `[]`,
-		"-A svc":                        `[]`,
+		"":                                   `["solo"]`,
+		"-A --limit 2":                       `["global","solo"]`,
+		"-A --result denied,changed":         `["job-*","web-5d9c7b6f4-x7k2p"]`,
+		"-A --plugin guard --since 10m":      `["web-5d9c7b6f4-x7k2p"]`,
+		"-A --plugin trial --outcome denied": `["web-5d9c7b6f4-x7k2p"]`,
+		"-A --plugin trial --outcome failed": `[]`,
+		"-A --user bob":                      `[]`,
+		"-A --until 1h":                      `[]`,
+		"-A svc":                             `[]`,
 	} {
 		if got := gjson.Get(usher(t, "", "decisions -o json "+flags+gateway, 0), "items.#.name").Raw; got != want {
 			t.Errorf("%q lists %s", flags, got)
 		}
 	}
 	usher(t, "", "decisions -n shop"+gateway, 0, "RESULT", "denied: guard; would deny: trial; changed: a-mesh,b-mirror")
-	for _, bad := range []string{"pod/", "--result no", "--since soon", "--limit 0", "-A -n shop"} {
+	for _, bad := range []string{"pod/", "--result no", "--outcome no", "--since soon", "--limit 0", "-A -n shop"} {
 		usher(t, "", "decisions "+bad+gateway, exitInput)
 	}
 }

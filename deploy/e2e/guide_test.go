@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/usher-gateway/usher/deploy/rig"
@@ -25,7 +27,7 @@ func TestGuideWithoutACluster(t *testing.T) {
 	g.page = strings.ReplaceAll(g.page, "https://127.0.0.1:8444", u.AdminURL)
 	env := []string{"USHER_DATA_DIR=" + data, "USHER_SERVER=" + u.AdminURL}
 	g.startPython()
-	for _, section := range []string{"Check it", "Register it", "Roll it out"} {
+	for _, section := range []string{"Check it", "Test it", "Register it", "Roll it out"} {
 		g.follow(section, env...)
 	}
 
@@ -44,10 +46,7 @@ func TestGuideInACluster(t *testing.T) {
 	c.startUsher()
 	admin := "KUBECONFIG=" + c.Kubeconfig
 	g.follow("Allow one name", admin)
-	g.follow("Serve HTTPS", admin)
-	service, err := c.Client.CoreV1().Services("policy").Get(t.Context(), "memory-limits", metav1.GetOptions{})
-	ok(t, err)
-	g.startPython("--host", service.Spec.ClusterIP, "--cert", filepath.Join(g.dir, "tls.crt"), "--key", filepath.Join(g.dir, "tls.key"))
+	g.serveHTTPS(c)
 
 	token, err := c.Client.CoreV1().ServiceAccounts("policy").CreateToken(t.Context(), "memory-limits", &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	ok(t, err)
@@ -69,7 +68,30 @@ func TestGuideInACluster(t *testing.T) {
 	g.shell("kubectl apply -f cluster.yaml", author).expect(t, 1, "cannot create")
 }
 
-// guide is docs/writing-plugins.md and the reader's folder, with a free port in place of the plugin's.
+func TestGuideToARollout(t *testing.T) {
+	t.Parallel()
+	g, c := openGuide(t), newCluster(t)
+	for _, name := range []string{"policy", "shop", "legacy"} {
+		c.namespace(name, nil)
+	}
+	limited := pod("web", nil)
+	limited.Spec.Containers[0].Resources.Limits = corev1.ResourceList{"memory": resource.MustParse("64Mi")}
+	c.kubectl(toYAML(t, limited), "create", "-n", "shop", "-f", "-").expect(t, 0)
+	c.kubectl(toYAML(t, pod("reports", nil)), "create", "-n", "legacy", "-f", "-").expect(t, 0)
+	u := c.startUsher()
+	g.serveHTTPS(c)
+	g.startPython()
+
+	g.page = g.read("docs/rollout.md")
+	for _, section := range []string{
+		"The policy", "1. Test", "2. Scan", "3. Shadow", "4. Warn, with a canary", "5. Enforce, with an exception", "If it goes wrong",
+	} {
+		g.follow(section, "KUBECONFIG="+c.Kubeconfig, "USHER_SERVER="+u.AdminURL)
+		ok(t, c.Barrier(t.Context()))
+	}
+}
+
+// guide is a page of the docs and the reader's folder, with a free port in place of the plugin's.
 type guide struct {
 	t               *testing.T
 	page, dir, port string
@@ -79,16 +101,18 @@ func openGuide(t *testing.T) *guide {
 	t.Helper()
 	g := &guide{t: t, dir: t.TempDir()}
 	_, g.port, _ = net.SplitHostPort(rig.FreeAddress())
-	read := func(path string) string {
-		data, err := os.ReadFile(filepath.Join("../..", path))
-		ok(t, err)
-		return strings.ReplaceAll(string(data), "9444", g.port)
-	}
-	g.page = read("docs/writing-plugins.md")
+	g.page = g.read("docs/writing-plugins.md")
 	for _, path := range []string{"python/plugin.py", "python/plugin.yaml", "samples/pod.yaml"} {
-		ok(t, os.WriteFile(filepath.Join(g.dir, filepath.Base(path)), []byte(read("plugins/examples/"+path)), 0o600))
+		ok(t, os.WriteFile(filepath.Join(g.dir, filepath.Base(path)), []byte(g.read("plugins/examples/"+path)), 0o600))
 	}
 	return g
+}
+
+func (g *guide) read(path string) string {
+	g.t.Helper()
+	data, err := os.ReadFile(filepath.Join("../..", path))
+	ok(g.t, err)
+	return strings.ReplaceAll(string(data), "9444", g.port)
 }
 
 // start runs a program until the test ends, and waits until it prints a text.
@@ -108,6 +132,15 @@ func (g *guide) start(ready, program string, args ...string) {
 func (g *guide) startPython(args ...string) {
 	g.t.Helper()
 	g.start("serving at", tool(g.t, "python3"), append([]string{filepath.Join(g.dir, "plugin.py")}, args...)...)
+}
+
+// serveHTTPS runs the plugin behind its Service. The namespace policy must exist.
+func (g *guide) serveHTTPS(c *cluster) {
+	g.t.Helper()
+	g.follow("Serve HTTPS", "KUBECONFIG="+c.Kubeconfig)
+	service, err := c.Client.CoreV1().Services("policy").Get(g.t.Context(), "memory-limits", metav1.GetOptions{})
+	ok(g.t, err)
+	g.startPython("--host", service.Spec.ClusterIP, "--cert", filepath.Join(g.dir, "tls.crt"), "--key", filepath.Join(g.dir, "tls.key"))
 }
 
 func (g *guide) shell(script string, env ...string) result {

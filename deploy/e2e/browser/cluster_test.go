@@ -11,6 +11,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/usher-gateway/usher/deploy/rig"
 )
 
 const pastedSecret = `{"apiVersion":"v1","kind":"Secret","metadata":{"name":"db"},"stringData":{"password":"hunter2"}}`
@@ -28,6 +30,7 @@ func TestConsoleInACluster(t *testing.T) {
 		{"one request, one story", clusterStory},
 		{"plugins and routes", clusterPluginsAndRoutes},
 		{"explain", clusterExplain},
+		{"overrides", clusterOverrides},
 		{"a team", clusterTeam},
 		{"a refusal clears all", clusterRefusalClearsAll},
 		{"behind usher console", clusterBehindTheCommand},
@@ -139,6 +142,19 @@ containers: [{name: app, image: app}]
 `)
 	p.sees(".results", "3 objects, 2 refused", `unknown field "containers"`, "forbidden", "default/fine")
 	p.shoot("explain-several")
+}
+
+func clusterOverrides(p *consoleTab, f *fleet) {
+	usher(p.T, "override", "pinned-images", "--mode", "Warn", "--for", "1h", "-n", "search", "--name", "migration",
+		"--reason", "<b>a new registry</b>", "--kubeconfig", f.Kubeconfig)
+	ok(p.T, rig.Eventually(p.Context(), func() error { return f.createPod(p.T, "search", "crawler", "careless=yes") }))
+	f.signIn(p, f.operator)
+	p.sees("#banners", "1 override is in force", "migration (Warn)")
+	p.sees(".overrides", "migration", "pinned-images has mode Warn until", "search", "<b>a new registry</b>")
+	p.shoot("overrides")
+	p.openDecision("q=crawler")
+	p.sees(".story", "pinned-images had the mode Warn, by migration")
+	p.shoot("request-overridden")
 }
 
 func clusterTeam(p *consoleTab, f *fleet) {

@@ -41,6 +41,7 @@ func startFleet(t *testing.T) *fleet {
 	t.Cleanup(plane.Stop)
 	ok(t, plane.InstallCRD(t.Context(), deploy.CRD))
 	ok(t, plane.InstallCRD(t.Context(), deploy.AdoptionCRD))
+	ok(t, plane.InstallCRD(t.Context(), deploy.OverrideCRD))
 	service, err := rig.NewBalancer(rig.FreeAddress())
 	ok(t, err)
 	t.Cleanup(service.Close)

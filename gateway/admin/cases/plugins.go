@@ -22,7 +22,7 @@ var (
 	configurationKinds = []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"}
 	// ushersKinds are all of usher's. An Adoption changes no verdict, and an override would make a case depend on
 	// the clock, so only the first is read.
-	ushersKinds = []string{api.Kind, api.AdoptionKind, "PluginOverride", Kind}
+	ushersKinds = []string{api.Kind, api.AdoptionKind, api.OverrideKind, Kind}
 )
 
 // ReadPlugins gives the mutators and validators among the objects: AdmissionPlugins, and the webhooks of webhook

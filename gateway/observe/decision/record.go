@@ -179,6 +179,9 @@ const (
 	Running    Outcome = "running"     // a shadow call that is still under way
 )
 
+// Outcomes are all of them.
+var Outcomes = []Outcome{Allowed, Changed, Denied, Failed, FailedOpen, Discarded, Abandoned, Running}
+
 // Finish sets Overhead, Result and the calls' overwrites. Duration and the calls must be final.
 func (r *Record) Finish(allowed, changed bool) {
 	r.Overhead = r.Duration - r.waited()

@@ -143,6 +143,9 @@ func (q Query) Validate() error {
 			return fmt.Errorf("the result %.64q is not allowed, changed, denied or failed", result)
 		}
 	}
+	if q.Outcome != "" && !slices.Contains(decision.Outcomes, q.Outcome) {
+		return fmt.Errorf("the outcome %.64q is none of %v", q.Outcome, decision.Outcomes)
+	}
 	_, sinceErr := q.Since.Time(time.Time{})
 	_, untilErr := q.Until.Time(time.Time{})
 	return errors.Join(sinceErr, untilErr)
