@@ -108,7 +108,7 @@ func TestDecisions(t *testing.T) {
 		"-A --limit 2":                       `["global","solo"]`,
 		"-A --result denied,changed":         `["job-*","web-5d9c7b6f4-x7k2p"]`,
 		"-A --plugin guard --since 10m":      `["web-5d9c7b6f4-x7k2p"]`,
-		"-A --plugin trial --outcome denied": `["web-5d9c7b6f4-x7k2p"]`,
+		"-A --plugin trial --outcome denied": `["global","solo","web-5d9c7b6f4-x7k2p"]`,
 		"-A --plugin trial --outcome failed": `[]`,
 		"-A --user bob":                      `[]`,
 		"-A --until 1h":                      `[]`,

@@ -128,13 +128,27 @@ metadata:
     app.kubernetes.io/name: usher
 rules:
 - apiGroups: [usher.internal]
-  resources: [admissionplugins, adoptions]
+  resources: [admissionplugins, adoptions, pluginoverrides]
   verbs: [list]
 - apiGroups: [usher.internal]
   resources: [admissionplugins/decisions]
   verbs: [get]
 - apiGroups: [usher.internal]
   resources: [admissionplugins/explain]
+  verbs: [create]
+---
+# Source: usher/templates/rbac-users.yaml
+# For those who may run usher scan; it is bound to nobody. A RoleBinding gives it for one namespace.
+# It gives no right to read: a scan lists objects with its user's other rights.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: usher-scan
+  labels:
+    app.kubernetes.io/name: usher
+rules:
+- apiGroups: [usher.internal]
+  resources: [admissionplugins/scan]
   verbs: [create]
 
 ---

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -108,6 +109,21 @@ func TestEveryPluginCountsWhateverItsModeAndPolicy(t *testing.T) {
 		if diff := gocmp.Diff(want, findingsOf(t, s, pods, injected)); diff != "" {
 			t.Errorf("%s:\n%s", mode, diff)
 		}
+	}
+}
+
+func TestACallThatFailsByChanceIsMadeAgain(t *testing.T) {
+	var calls atomic.Int32
+	flaky := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if calls.Add(1)%maxTries != 0 {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		plugintest.Deny("no").ServeHTTP(w, r)
+	})
+	s := newScanner(t, plugintest.NewServer(t).Validator("flaky", flaky))
+	if diff := gocmp.Diff([]string{"flaky refused [CREATE UPDATE] no"}, findingsOf(t, s, pods, injected)); diff != "" {
+		t.Error(diff)
 	}
 }
 

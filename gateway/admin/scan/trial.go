@@ -20,6 +20,9 @@ import (
 const (
 	// maxChanges is how many of a mutator's changes a reason names.
 	maxChanges = 8
+	// maxTries is how often a call is made that fails by chance. Among 100,000 calls some do: the Pod Security webhook,
+	// for one, can swap the uids of two replies.
+	maxTries = 4
 	// withheld stands for whatever a plugin says about a Secret.
 	withheld = "its words are left out, since they could quote the Secret; usher explain shows them"
 )
@@ -39,6 +42,20 @@ func newJudge(d *dispatch.Dispatcher, from *routing.Table, p *routing.Plugin, op
 	strict.Spec.Mode = api.Enforce
 	strict.Spec.FailurePolicy = regv1.Fail
 	return &judge{dispatcher: d, plugin: &strict, route: tableOf(from, &strict).All(p.Spec.Type), operations: ops}
+}
+
+// ask calls the plugin, and again after a failure that may be chance.
+func (j *judge) ask(ctx context.Context, request *review.Request) (*dispatch.Result, *decision.Record) {
+	byChance := func(c *decision.Call) bool {
+		return c.Cause == review.HungUp || c.Cause == review.HTTPStatus || c.Cause == review.BadUID
+	}
+	options := dispatch.Options{Phase: j.plugin.Spec.Type, Purpose: dispatch.Explaining}
+	for try := 1; ; try++ {
+		result := j.dispatcher.Run(ctx, j.route, request, options)
+		if record := result.Wait(); try == maxTries || !slices.ContainsFunc(record.Calls, byChance) {
+			return result, record
+		}
+	}
 }
 
 // trial is one object before one judge.
@@ -87,9 +104,7 @@ func (t *trial) send(ctx context.Context, request *review.Request, log *slog.Log
 		}
 		return
 	}
-	options := dispatch.Options{Phase: j.plugin.Spec.Type, Purpose: dispatch.Explaining}
-	result := j.dispatcher.Run(ctx, j.route, request, options)
-	record := result.Wait()
+	result, record := j.ask(ctx, request)
 	if result.Err != nil {
 		t.add(request, NotJudged, review.Internal, "usher failed; see its log")
 		return
