@@ -25,6 +25,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/lru"
 
+	"github.com/usher-gateway/usher/gateway/admin/explain"
 	"github.com/usher-gateway/usher/gateway/admin/scan"
 	"github.com/usher-gateway/usher/gateway/dispatch/review"
 	"github.com/usher-gateway/usher/gateway/dispatch/upstream"
@@ -100,7 +101,7 @@ type Config struct {
 	Compiler   *routing.Compiler
 	Upstream   upstream.Config
 	Health     Health
-	Dispatcher Explainer
+	Dispatcher explain.Dispatcher
 	Scanner    *scan.Scanner
 	Stories    *story.Finder
 	// Console serves every path outside the API.

@@ -19,9 +19,6 @@ import (
 	"github.com/usher-gateway/usher/plugins/api"
 )
 
-// Explainer dry-runs a request through the plugins of a table.
-type Explainer = explain.Dispatcher
-
 func (s *server) explainRoutes() routes {
 	all := routes{"/v1/explain": {http.MethodPost: s.explain}}
 	if s.config.Backend.InCluster {
@@ -99,7 +96,7 @@ func (s *server) witness(r *request) *explain.Witness {
 	}
 	return &explain.Witness{
 		User: r.user.Username,
-		Find: s.findStories,
+		Find: s.config.Stories.Find,
 		May: func(ctx context.Context, run explain.DryRun) error {
 			return cmp.Or(may(ctx, toExplain(run.Namespace)), may(ctx, toSend(run)))
 		},

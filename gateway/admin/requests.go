@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -24,13 +23,8 @@ func (s *server) listRequests(r *request) (int, any, error) {
 		return 0, nil, apierrors.NewBadRequest(err.Error())
 	}
 	query.Namespace = namespace
-	list, err := s.findStories(r.http.Context(), query)
+	list, err := s.config.Stories.Find(r.http.Context(), query)
 	return http.StatusOK, list, err
-}
-
-// findStories searches the records of all replicas. It checks no right.
-func (s *server) findStories(ctx context.Context, query story.Query) (story.List, error) {
-	return s.config.Stories.Find(ctx, query)
 }
 
 func (s *server) getRequest(r *request) (int, any, error) {

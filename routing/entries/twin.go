@@ -79,16 +79,15 @@ type Pair struct {
 	Type     api.Type
 	Name     string
 	Original *Configuration
-	// Twin can be an earlier original's. If somebody else's configuration has the name, that is in Squatter.
-	Twin, Squatter *Configuration
+	// Twin can be an earlier original's. It is nil if somebody else's configuration has the name.
+	Twin *Configuration
 }
 
 // NewPair takes the configurations of the two names.
 func NewPair(typ api.Type, name string, original, second *Configuration) Pair {
-	pair := Pair{Type: typ, Name: name, Original: original, Squatter: second}
+	pair := Pair{Type: typ, Name: name, Original: original}
 	if IsTwin(second) {
 		pair.Twin = second
-		pair.Squatter = nil
 	}
 	return pair
 }

@@ -53,9 +53,6 @@ type Moment string
 // At returns the Moment of a time.
 func At(t time.Time) Moment { return Moment(t.Format(time.RFC3339Nano)) }
 
-// Ago returns the Moment that is so long before the gateway's clock.
-func Ago(d time.Duration) Moment { return Moment(d.String()) }
-
 // Time returns the zero time for the empty Moment.
 func (m Moment) Time(now time.Time) (time.Time, error) {
 	if m == "" {
