@@ -217,18 +217,27 @@ func (r *request) body(limit int64) ([]byte, error) {
 	return body, nil
 }
 
+// beginParsing waits until there is room to parse a body. done gives the room back. Its error is a Status.
+func (s *server) beginParsing() (done func(), err error) {
+	select {
+	case s.parsing <- struct{}{}:
+		return func() { <-s.parsing }, nil
+	case <-time.After(maxWait):
+		return nil, apierrors.NewTooManyRequests("too many bodies are being parsed", 1)
+	}
+}
+
 // documents reads the body, and parses it once there is room.
 func (s *server) documents(r *request, limit int64) ([]manifest.Document, error) {
 	body, err := r.body(limit)
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case s.parsing <- struct{}{}:
-		defer func() { <-s.parsing }()
-	case <-time.After(maxWait):
-		return nil, apierrors.NewTooManyRequests("too many bodies are being parsed", 1)
+	done, err := s.beginParsing()
+	if err != nil {
+		return nil, err
 	}
+	defer done()
 	docs, err := manifest.Parse("body", body)
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/tidwall/gjson"
 	admissionv1 "k8s.io/api/admission/v1"
@@ -58,12 +57,11 @@ func (s *server) explainRequest(r *request) (*explain.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case s.parsing <- struct{}{}:
-		defer func() { <-s.parsing }()
-	case <-time.After(maxWait):
-		return nil, apierrors.NewTooManyRequests("too many bodies are being parsed", 1)
+	done, err := s.beginParsing()
+	if err != nil {
+		return nil, err
 	}
+	defer done()
 	return explain.ParseRequest(r.http.URL.Query(), body)
 }
 
