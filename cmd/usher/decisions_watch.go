@@ -112,15 +112,12 @@ func (w *watch) next(ctx context.Context, gateway *client.Client, last story.Lis
 	}), list.Now)
 }
 
-func isRunning(review *decision.Record) bool {
-	return slices.ContainsFunc(review.Calls, func(c *decision.Call) bool { return c.Outcome == decision.Running })
-}
-
 func (w *watch) show(stories []*story.Story, now time.Time) error {
 	var fresh []*story.Story
 	w.running = time.Time{}
 	for _, s := range stories {
-		if slices.ContainsFunc(s.Reviews, isRunning) && (w.running.IsZero() || s.Time.Before(w.running)) {
+		running := slices.ContainsFunc(s.Reviews, (*decision.Record).HasRunningCall)
+		if running && (w.running.IsZero() || s.Time.Before(w.running)) {
 			w.running = s.Time
 		}
 		if now.Sub(s.Time.Add(s.Duration)) < watchInterval {
@@ -128,7 +125,7 @@ func (w *watch) show(stories []*story.Story, now time.Time) error {
 		}
 		known := len(w.shown)
 		for _, review := range s.Reviews {
-			w.shown[sighting{review.ID, isRunning(review)}] = review.Time
+			w.shown[sighting{review.ID, review.HasRunningCall()}] = review.Time
 		}
 		if len(w.shown) > known {
 			fresh = append(fresh, s)

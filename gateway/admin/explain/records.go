@@ -155,7 +155,5 @@ func (r DryRun) tells(s *story.Story) bool {
 }
 
 func isRunning(s *story.Story) bool {
-	return s != nil && slices.ContainsFunc(s.Reviews, func(r *decision.Record) bool {
-		return slices.ContainsFunc(r.Calls, func(c *decision.Call) bool { return c.Outcome == decision.Running })
-	})
+	return s != nil && slices.ContainsFunc(s.Reviews, (*decision.Record).HasRunningCall)
 }

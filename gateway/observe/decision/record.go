@@ -198,6 +198,11 @@ func (r *Record) Finish(allowed, changed bool) {
 	}
 }
 
+// HasRunningCall reports whether the record is an interim one, with a shadow call that is still under way.
+func (r *Record) HasRunningCall() bool {
+	return slices.ContainsFunc(r.Calls, func(c *Call) bool { return c.Outcome == Running })
+}
+
 // waited is the part of Duration in which at least one call, other than a shadow call, was under way.
 func (r *Record) waited() time.Duration {
 	byStart := func(a, b *Call) int { return cmp.Compare(a.Start, b.Start) }
