@@ -91,6 +91,16 @@ func (a Address) ClientConfig() (regv1.WebhookClientConfig, error) {
 	return config, nil
 }
 
+// hostname is the name by which the apiserver calls the gateway. It is empty if the address is not given or not valid.
+func (a Address) hostname() string {
+	config, err := a.ClientConfig()
+	if err != nil {
+		return ""
+	}
+	target, _ := (&api.Spec{ClientConfig: config}).Address()
+	return target.Hostname()
+}
+
 func (a Address) checkNamespace() error {
 	if a.Namespace == "default" || strings.HasPrefix(a.Namespace, "kube-") {
 		return fmt.Errorf("--namespace %s: usher's namespace is exempt from all plugins, so it must be one of its own",
@@ -130,11 +140,10 @@ func (c *Config) hosts() []string {
 			hosts = append(hosts, host)
 		}
 	}
-	if address, err := c.Address.ClientConfig(); err == nil {
-		target, _ := (&api.Spec{ClientConfig: address}).Address()
-		hosts = append(hosts, target.Hostname())
-		if address.Service != nil {
-			hosts = append(hosts, target.Hostname()+".cluster.local", strings.TrimSuffix(target.Hostname(), ".svc"))
+	if name := c.Address.hostname(); name != "" {
+		hosts = append(hosts, name)
+		if c.Address.Service != "" {
+			hosts = append(hosts, name+".cluster.local", strings.TrimSuffix(name, ".svc"))
 		}
 	}
 	slices.Sort(hosts)

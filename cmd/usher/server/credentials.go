@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/usher-gateway/usher/gateway/certs"
-	"github.com/usher-gateway/usher/plugins/api"
 )
 
 // credentials are a gateway's certificates. Each is asked for anew at every handshake.
@@ -71,10 +70,8 @@ func loadBundle(config *Config, serving *tls.Certificate, log *slog.Logger) (fun
 	if err != nil {
 		return nil, fmt.Errorf("--ca-bundle: %w", err)
 	}
-	address, _ := config.Address.ClientConfig() // checked before
-	target, _ := (&api.Spec{ClientConfig: address}).Address()
 	options := x509.VerifyOptions{
-		DNSName: target.Hostname(), Roots: bundle.Get().Pool, Intermediates: x509.NewCertPool(),
+		DNSName: config.Address.hostname(), Roots: bundle.Get().Pool, Intermediates: x509.NewCertPool(),
 	}
 	for _, der := range serving.Certificate[1:] {
 		if intermediate, err := x509.ParseCertificate(der); err == nil {

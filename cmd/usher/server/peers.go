@@ -14,7 +14,6 @@ import (
 	"github.com/usher-gateway/usher/gateway/admin"
 	"github.com/usher-gateway/usher/gateway/admin/link"
 	"github.com/usher-gateway/usher/gateway/cluster"
-	"github.com/usher-gateway/usher/plugins/api"
 )
 
 // peerDialTimeout ends the dial to a dead peer, which goes on after its caller has given up.
@@ -37,15 +36,13 @@ func (s *Server) joinPeers(ctx context.Context, adminAddress net.Addr) (admin.Pe
 	if s.replica == nil {
 		return admin.Alone{}, nil
 	}
-	address, _ := s.config.Address.ClientConfig() // checked before
-	target, _ := (&api.Spec{ClientConfig: address}).Address()
 	credentials := s.replica.client.Config()
 	credentials.Impersonate = rest.ImpersonationConfig{} // A peer sees the identity that the credentials prove.
 	// Every replica's certificate has the name by which the apiserver calls usher.
 	transport, err := link.Link{
 		Credentials: credentials,
 		CA:          func(context.Context) ([]byte, error) { return s.tls.bundle(), nil },
-		ServerName:  target.Hostname(),
+		ServerName:  s.config.Address.hostname(),
 		Dial:        (&net.Dialer{Timeout: peerDialTimeout}).DialContext,
 	}.Transport()
 	if err != nil {
