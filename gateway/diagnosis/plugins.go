@@ -106,14 +106,15 @@ func (o *Observation) trouble(p *api.AdmissionPlugin, registered registration) (
 	leads := cluster.Leader(o.Lease, o.Time) != ""
 	// No leader says that a plugin is invalid during an eject, and only a leader knows what the apiserver has refused.
 	invalid := compiler.Compile(p, api.FromCluster).Err()
-	if current && ready.Reason == "Invalid" {
+	if current && ready.Reason == api.ReasonInvalid {
 		invalid = errors.New(ready.Message)
 	}
 	end, hasCA := lastEnd(p.Spec.ClientConfig.CABundle)
 	switch {
 	case invalid != nil:
 		return "is invalid: " + invalid.Error(), "kubectl edit admissionplugin " + p.Name
-	case current && ready.Status == metav1.ConditionFalse && ready.Reason != "Ejected" && ready.Reason != "Unreachable":
+	case current && ready.Status == metav1.ConditionFalse &&
+		ready.Reason != api.ReasonEjected && ready.Reason != api.ReasonUnreachable:
 		return "is not Ready: " + ready.Message, "kubectl describe admissionplugin " + p.Name
 	case registered == throughUsher && ejected && (o.Probe.Reach == cluster.Unreachable || o.Installation.Probe == nil):
 		return "has kept its entry, so its calls fail while usher is unreachable",

@@ -23,3 +23,13 @@ const (
 	// Healthy says that the plugin's calls succeed.
 	Healthy = "Healthy"
 )
+
+// The reasons of a plugin's Ready condition in a cluster, besides ReasonInvalid, ReasonEjected and ReasonUnreachable.
+const (
+	// ReasonRouted says that the apiserver's entries route to this generation.
+	ReasonRouted = "Routed"
+	// ReasonPending says that its configuration could not be written.
+	ReasonPending = "Pending"
+	// ReasonOverridden says that a config file or an adopted webhook has its name.
+	ReasonOverridden = "Overridden"
+)

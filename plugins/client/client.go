@@ -205,7 +205,7 @@ func WaitReady(
 				return p, nil
 			}
 			why = ready.Message
-			if ready.Reason != "Pending" {
+			if ready.Reason != api.ReasonPending {
 				return p, fmt.Errorf("plugin %q is %w: %s", p.Name, ErrNotReady, why)
 			}
 		}

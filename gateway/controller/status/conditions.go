@@ -22,29 +22,32 @@ func ready(outcome *configuration.Outcome, p *routing.Plugin, overridden bool) m
 		return metav1.Condition{Type: api.Ready, Status: metav1.ConditionFalse, Reason: reason, Message: message}
 	}
 	routed := func(message string) metav1.Condition {
-		return metav1.Condition{Type: api.Ready, Status: metav1.ConditionTrue, Reason: "Routed", Message: message}
+		return metav1.Condition{
+			Type: api.Ready, Status: metav1.ConditionTrue, Reason: api.ReasonRouted, Message: message,
+		}
 	}
 	switch err := outcome.ErrorFor(p.Name); {
 	case overridden:
-		return no("Overridden", "a plugin in usher's config files, or an adopted webhook, has this name and wins")
+		return no(api.ReasonOverridden,
+			"a plugin in usher's config files, or an adopted webhook, has this name and wins")
 	case outcome.Eject != nil && outcome.Eject.Watchdog:
-		return no("Ejected", "the watchdog has ejected usher, and undoes that once usher has been reachable "+
+		return no(api.ReasonEjected, "the watchdog has ejected usher, and undoes that once usher has been reachable "+
 			"for a while; usher status says how the plugins are called meanwhile: "+outcome.Eject.Reason)
 	case outcome.Eject != nil:
-		return no("Ejected", "usher was ejected by "+outcome.Eject.By()+
+		return no(api.ReasonEjected, "usher was ejected by "+outcome.Eject.By()+
 			", and changes to plugins have no effect until usher eject --undo")
 	case outcome.Unreachable != "":
-		return no("Unreachable", "no probe through the apiserver arrives at usher, so it registers nothing: "+
+		return no(api.ReasonUnreachable, "no probe through the apiserver arrives at usher, so it registers nothing: "+
 			outcome.Unreachable)
 	case p.Err() != nil:
-		return no("Invalid", fmt.Sprintf("calls to it fail, by its failurePolicy %s, until this is mended: %v",
+		return no(api.ReasonInvalid, fmt.Sprintf("calls to it fail, by its failurePolicy %s, until this is mended: %v",
 			p.Spec.FailurePolicy, p.Err()))
 	case err != nil:
-		return no("Pending", err.Error())
+		return no(api.ReasonPending, err.Error())
 	case p.Spec.Type == api.Conversion:
 		return routed("it converts for the CRDs whose conversion webhook is usher")
 	case outcome.Plan.EntryOf(p.Name) == nil:
-		return no("Pending", "all of usher's webhook configurations are full")
+		return no(api.ReasonPending, "all of usher's webhook configurations are full")
 	}
 	entry := outcome.Plan.EntryOf(p.Name)
 	message := "the apiserver reaches it through the entry " + entry.Name
