@@ -49,12 +49,7 @@ func (c *Client) DeleteAdoption(ctx context.Context, name string) error {
 
 // UpdateAdoptionStatus writes an adoption's status.
 func (c *Client) UpdateAdoptionStatus(ctx context.Context, adoption *api.Adoption) error {
-	body, err := encode(adoption)
-	if err != nil {
-		return err
-	}
-	_, err = c.adoptions().UpdateStatus(ctx, body, metav1.UpdateOptions{FieldManager: FieldManager})
-	return err
+	return updateStatus(ctx, c.adoptions(), adoption)
 }
 
 // notOwn selects all webhook configurations but those that hold usher's entries, which can be very large.

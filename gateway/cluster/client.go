@@ -115,6 +115,15 @@ func encode(object any) (*unstructured.Unstructured, error) {
 	return u, u.UnmarshalJSON(data)
 }
 
+func updateStatus(ctx context.Context, resource dynamic.ResourceInterface, object any) error {
+	body, err := encode(object)
+	if err != nil {
+		return err
+	}
+	_, err = resource.UpdateStatus(ctx, body, metav1.UpdateOptions{FieldManager: FieldManager})
+	return err
+}
+
 // Ignore drops an error of the given kind, such as apierrors.IsNotFound.
 func Ignore(err error, kind func(error) bool) error {
 	if kind(err) {

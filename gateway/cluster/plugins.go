@@ -136,10 +136,5 @@ func (c *Client) Delete(ctx context.Context, name string, allow Precondition, dr
 
 // UpdateStatus writes a plugin's status.
 func (c *Client) UpdateStatus(ctx context.Context, p *api.AdmissionPlugin) error {
-	body, err := encode(p)
-	if err != nil {
-		return err
-	}
-	_, err = c.plugins().UpdateStatus(ctx, body, metav1.UpdateOptions{FieldManager: FieldManager})
-	return err
+	return updateStatus(ctx, c.plugins(), p)
 }
