@@ -68,7 +68,8 @@ The exit code is 0 if every object is allowed, and 1 if any is refused.`,
 	flags.add(cmd)
 	output.flag(cmd)
 	t.flags(cmd)
-	cmd.Flags().StringVar(&config, "config", "", "a file or folder of AdmissionPlugins, in place of a cluster")
+	cmd.Flags().StringVar(&config, "config", "",
+		"a file or folder of AdmissionPlugins and PluginOverrides, in place of a cluster")
 	return cmd
 }
 

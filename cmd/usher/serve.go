@@ -49,7 +49,8 @@ Traces are set up by the standard OTEL_* variables.`,
 		},
 	}
 	f := cmd.Flags()
-	f.StringVar(&config.Path, "config", "", "a file or folder of AdmissionPlugins, reloaded on change")
+	f.StringVar(&config.Path, "config", "",
+		"a file or folder of AdmissionPlugins and PluginOverrides, reloaded on change")
 	f.StringVar(&kubeconfig, "kubeconfig", "", "run in cluster mode with this kubeconfig")
 	addressFlags(cmd, &config.Address)
 	f.StringVar(&config.Listen, "listen", "127.0.0.1:8443", "address of the webhook port (TLS)")
