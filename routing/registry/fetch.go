@@ -21,7 +21,7 @@ var errAbsent = errors.New("it is not in this gateway")
 type fetch <-chan singleflight.Result
 
 // startFetch reads a plugin once for all the calls that want it. The snapshot keeps the result, even if
-// no call has waited for it. The rate is limited, so that a replica that is behind cannot flood the apiserver.
+// no call has waited for it.
 func (r *Registry) startFetch(ctx context.Context, s *snapshot, m routing.Member) fetch {
 	remote := r.remoteOf(m.Revision)
 	if remote == nil {
@@ -31,17 +31,27 @@ func (r *Registry) startFetch(ctx context.Context, s *snapshot, m routing.Member
 	if p, found := s.fetched.Get(key); found {
 		return finished(singleflight.Result{Val: p})
 	}
+	return r.fetchOnce(ctx, key, func(ctx context.Context) (*routing.Plugin, error) {
+		p, err := remote.Fetch(ctx, m.Name)
+		if err == nil {
+			s.fetched.Add(key, p)
+		}
+		return p, err
+	})
+}
+
+// fetchOnce starts a read, or joins the one that is under way for the key. The read goes on when ctx ends.
+// The rate is limited, so that a replica that is behind cannot flood the apiserver.
+func (r *Registry) fetchOnce(
+	ctx context.Context, key string, read func(context.Context) (*routing.Plugin, error),
+) fetch {
 	return r.fetches.DoChan(key, func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
 		defer cancel()
 		if err := r.fetchRate.Wait(ctx); err != nil {
 			return nil, err
 		}
-		p, err := remote.Fetch(ctx, m.Name)
-		if err == nil {
-			s.fetched.Add(key, p)
-		}
-		return p, err
+		return read(ctx)
 	})
 }
 

@@ -39,14 +39,9 @@ func (r *Registry) confirmTwin(ctx context.Context, route *routing.Route, m rout
 		ctx, cancel = context.WithTimeout(ctx, rereadWait)
 		defer cancel()
 	}
-	live, err := fetch(r.fetches.DoChan(m.Name+"/live", func() (any, error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
-		defer cancel()
-		if err := r.fetchRate.Wait(ctx); err != nil {
-			return nil, err
-		}
+	live, err := r.fetchOnce(ctx, m.Name+"/live", func(ctx context.Context) (*routing.Plugin, error) {
 		return originals.Reread(ctx, known)
-	})).wait(ctx)
+	}).wait(ctx)
 	switch {
 	case err != nil && !serves:
 		live = routing.Unreadable(known.Spec.Type, m)
