@@ -26,17 +26,6 @@ func Outside(before, after []byte, patterns []string) []string {
 	return r.pointers
 }
 
-// Overlap reports whether one pattern can name a place at or below the other.
-func Overlap(a, b string) bool {
-	x, y := split(a), split(b)
-	for i := range min(len(x), len(y)) {
-		if x[i] != wildcard && y[i] != wildcard && unescape(x[i]) != unescape(y[i]) {
-			return false
-		}
-	}
-	return true
-}
-
 const wildcard = "*"
 
 // A prefix is the start of one or more patterns.

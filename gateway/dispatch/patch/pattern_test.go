@@ -59,15 +59,17 @@ func TestOutside(t *testing.T) {
 	}
 }
 
-func TestOverlap(t *testing.T) {
-	for pair, want := range map[[2]string]bool{
-		{"", "/a"}: true, {"/a", "/a"}: true, {"/a", "/a/b"}: true, {"/a/*/c", "/a/0"}: true, {"/*/b", "/a/*"}: true,
-		{"/a", "/ab"}: false, {"/a/*/c", "/a/0/d"}: false, {"/a~1b", "/a/b"}: false, {"/", "/a"}: false,
-	} {
-		if patch.Overlap(pair[0], pair[1]) != want || patch.Overlap(pair[1], pair[0]) != want {
-			t.Errorf("Overlap of %q is not %t", pair, want)
+var unescape = strings.NewReplacer("~1", "/", "~0", "~").Replace
+
+// overlap reports whether one pattern can name a place at or below the other.
+func overlap(a, b string) bool {
+	x, y := strings.Split(a, "/"), strings.Split(b, "/")
+	for i := range min(len(x), len(y)) {
+		if x[i] != "*" && y[i] != "*" && unescape(x[i]) != unescape(y[i]) {
+			return false
 		}
 	}
+	return true
 }
 
 // matching returns the values of doc at a pattern, the slow and plain way.
@@ -75,7 +77,7 @@ func matching(doc any, pattern string) map[string]any {
 	found := places(doc)
 	maps.DeleteFunc(found, func(pointer string, _ any) bool {
 		return !slices.EqualFunc(strings.Split(pattern, "/")[1:], strings.Split(pointer, "/")[1:], func(p, s string) bool {
-			return p == "*" || escape(strings.NewReplacer("~1", "/", "~0", "~").Replace(p)) == s
+			return p == "*" || escape(unescape(p)) == s
 		})
 	})
 	return found
@@ -102,7 +104,7 @@ func checkPointers(t *testing.T, a, b []byte, pattern string) {
 		for pointer, value := range values {
 			scalar := value != nil && reflect.TypeOf(value).Comparable()
 			if scalar && !reflect.DeepEqual(inA[pointer], inB[pointer]) &&
-				!slices.ContainsFunc(allowed, func(p string) bool { return patch.Overlap(p, pointer) }) {
+				!slices.ContainsFunc(allowed, func(p string) bool { return overlap(p, pointer) }) {
 				t.Fatalf("Outside(%s, %s, %q) = %q misses %q", a, b, pattern, outside, pointer)
 			}
 		}
