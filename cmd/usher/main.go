@@ -42,7 +42,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 merges their patches and gathers their denials into one Status.
 
 Exit codes: 1 the answer is no (denied, refused, faulty, not found, not ready);
-2 bad flags or files; 3 no connection, or no permission.`,
+2 bad flags or files; 3 no connection, no permission, or not all could be checked.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
