@@ -149,7 +149,8 @@ func (s *Server) reconcilers(
 			UpdateStatus: r.client.UpdateStatus, Events: events,
 		},
 		"override-status": &status.OverrideReconciler{
-			Overrides: r.caches.Overrides, Outcome: outcome, UpdateStatus: r.client.UpdateOverrideStatus, Events: events,
+			Overrides: r.caches.Overrides, Outcome: outcome, UpdateStatus: r.client.UpdateOverrideStatus,
+			Events: events,
 		},
 		"adoption":     twins,
 		"eject":        &eject.Reconciler{Client: r.client, Cached: cached, Outcome: outcome},
