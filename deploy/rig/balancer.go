@@ -123,22 +123,24 @@ func (b *Balancer) forward(client net.Conn) {
 		backend.Close()
 	}
 	defer context.AfterFunc(life, closeBoth)()
+	// Closing takes a moment, and nothing may pass once HangUp has returned.
+	lost := func() bool { return b.dropping.Load() || life.Err() != nil }
 	b.running.Go(func() {
-		_, _ = io.Copy(lossy{backend, &b.dropping}, client)
+		_, _ = io.Copy(lossy{backend, lost}, client)
 		closeBoth()
 	})
-	_, _ = io.Copy(lossy{client, &b.dropping}, backend)
+	_, _ = io.Copy(lossy{client, lost}, backend)
 	closeBoth()
 }
 
-// lossy is a writer that drops its input while a flag is set.
+// lossy is a writer that drops its input whenever lost says so.
 type lossy struct {
-	to       io.Writer
-	dropping *atomic.Bool
+	to   io.Writer
+	lost func() bool
 }
 
 func (l lossy) Write(data []byte) (int, error) {
-	if l.dropping.Load() {
+	if l.lost() {
 		return len(data), nil
 	}
 	return l.to.Write(data)
