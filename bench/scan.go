@@ -81,7 +81,8 @@ func (b *bench) withScans(ctx context.Context) error {
 }
 
 func (r *scanRig) fill(ctx context.Context) error {
-	if err := errors.Join(r.plane.InstallCRD(ctx, deploy.CRD), createNamespace(ctx, r.plane, "stored", nil)); err != nil {
+	err := errors.Join(r.plane.InstallCRD(ctx, deploy.CRD), createNamespace(ctx, r.plane, "stored", nil))
+	if err != nil {
 		return err
 	}
 	return r.plane.StorePods(ctx, r.pods, func(i int) *corev1.Pod {

@@ -11,7 +11,8 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
+	"go.yaml.in/yaml/v2"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 )
 
 // terminal is a writer that keeps text from acting on a terminal: it spells
@@ -68,9 +69,19 @@ func (f *format) print(out io.Writer, value any, text func()) error {
 	return nil
 }
 
+// toYAML goes by a value's JSON tags. It does not read that JSON as YAML, which refuses some characters.
+func toYAML(value any) ([]byte, error) {
+	data, err := json.Marshal(value)
+	var plain any
+	if err := errors.Join(err, kjson.Unmarshal(data, &plain)); err != nil {
+		return nil, err
+	}
+	return yaml.Marshal(plain)
+}
+
 // printYAML writes one document of a stream.
 func printYAML(out io.Writer, value any) error {
-	data, err := yaml.Marshal(value)
+	data, err := toYAML(value)
 	if err == nil {
 		_, err = fmt.Fprintf(out, "---\n%s", data)
 	}

@@ -70,7 +70,7 @@ type scanFlags struct {
 func (s *scanFlags) add(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.StringArrayVar(&s.options.Plugins, "plugin", nil,
-		"a plugin to ask; may be repeated (default: all mutators and validators)")
+		"a plugin to ask, with * for any text; may be repeated (default: all mutators and validators)")
 	f.StringVarP(&s.options.Namespace, "namespace", "n", "", `the namespace (default: the kubeconfig's, or "default")`)
 	f.BoolVarP(&s.everywhere, "all-namespaces", "A", false, "all namespaces, and the objects that are in none")
 	f.StringVar(&s.operation, "operation", "", "only CREATE, or only UPDATE (default: both)")

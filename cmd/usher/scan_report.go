@@ -7,7 +7,6 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
 
 	"github.com/usher-gateway/usher/gateway/admin/scan/crawl"
 )
@@ -71,7 +70,7 @@ func (r *scanReport) printGroup(out io.Writer, group crawl.Group) error {
 		if !r.begun {
 			fmt.Fprintln(out, "groups:")
 		}
-		data, err := yaml.Marshal([]crawl.Group{group})
+		data, err := toYAML([]crawl.Group{group})
 		fmt.Fprintf(out, "%s", data)
 		return err
 	}
@@ -93,7 +92,7 @@ func (r *scanReport) printSummary(out io.Writer, summary *crawl.Summary) error {
 		if !r.begun {
 			fmt.Fprintln(out, "groups: []")
 		}
-		data, err := yaml.Marshal(map[string]any{"summary": summary})
+		data, err := toYAML(map[string]any{"summary": summary})
 		fmt.Fprintf(out, "%s", data)
 		return err
 	}

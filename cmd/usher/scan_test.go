@@ -27,7 +27,7 @@ func TestScanRefusesBadFlags(t *testing.T) {
 
 func TestAScanInPartsIsOneDocument(t *testing.T) {
 	group := crawl.Group{Owner: crawl.Ref{Kind: "Deployment", Namespace: "shop", Name: "web"}, Findings: []*crawl.Finding{{
-		Plugin: "a", Verdict: scan.Refused, Operations: []admissionv1.Operation{admissionv1.Create}, Reason: "no\nPod forged/line\x1b[2J",
+		Plugin: "a", Verdict: scan.Refused, Operations: []admissionv1.Operation{admissionv1.Create}, Reason: "no\nPod forged/line\x1b[2J\x7f",
 		Kind: "Pod", Namespace: "shop", Names: []string{"a", "b", "c", "d", "e"},
 	}}}
 	report := func(output format, parts int) string {
@@ -58,7 +58,7 @@ func TestAScanInPartsIsOneDocument(t *testing.T) {
 		}
 	}
 	text := report("", 1)
-	for _, want := range []string{"Deployment shop/web\n  refused by a on CREATE: no Pod forged/line\\u001b[2J\n    Pod a, b, c and 2 more\n", "incomplete:\n  a gap\n"} {
+	for _, want := range []string{"Deployment shop/web\n  refused by a on CREATE: no Pod forged/line\\u001b[2J\\u007f\n    Pod a, b, c and 2 more\n", "incomplete:\n  a gap\n"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in:\n%s", want, text)
 		}

@@ -56,7 +56,9 @@ func printScanSummary(out io.Writer, s *crawl.Summary) {
 		where = "the namespace " + s.Namespace
 	}
 	fmt.Fprintf(out, "\nScanned %s of %s in %s.", count(s.Objects, "object"), where, s.Duration.Round(time.Second))
-	if s.Complete && !s.Found() {
+	if !s.Judged() {
+		fmt.Fprint(out, " No plugin has judged any.")
+	} else if s.Complete && !s.Found() {
 		fmt.Fprint(out, " None would be refused or changed.")
 	}
 	fmt.Fprintln(out)

@@ -103,7 +103,7 @@ func TestScanAgreesWithPodSecurity(t *testing.T) {
 	details := regexp.MustCompile(`^.*violates PodSecurity "\w+:latest": | \([^)]*\)`)
 	for _, level := range levels {
 		byReason := map[string][]string{}
-		for _, group := range c.findings(1, "-n "+level+" --plugin "+plugin).Groups {
+		for _, group := range c.findings("-n " + level + " --plugin " + plugin).Groups {
 			for _, f := range group.Findings {
 				if f.Verdict == scan.Refused {
 					reason := details.ReplaceAllString(f.Reason, "")

@@ -71,9 +71,9 @@ func (c scanCluster) scan(args string) result {
 	return c.tool("usher", "", strings.Fields("scan --rate 0 --server "+c.usher.AdminURL+" "+args)...)
 }
 
-func (c scanCluster) findings(code int, args string) scanned {
+func (c scanCluster) findings(args string) scanned {
 	c.t.Helper()
-	return parseScan(c.t, c.scan(args+" -o json").expect(c.t, code).stdout)
+	return parseScan(c.t, c.scan(args+" -o json").expect(c.t, 1).stdout)
 }
 
 // own creates an object of an owner, or of none, and gives the reference to it.
@@ -132,7 +132,7 @@ func TestScan(t *testing.T) {
 func scanByOwner(c scanCluster) {
 	t := c.t
 	ok(t, c.SetPlugins(t.Context(), c.pinnedImages(inMode(api.Shadow))))
-	c.findings(1, "-A").expect(t,
+	c.findings("-A").expect(t,
 		"CronJob shop/report: refused by pinned-images on [CREATE UPDATE]: Pod [report-1-a]",
 		"Deployment shop/web: refused by pinned-images on [CREATE UPDATE]: Pod [web-1-a web-2-a]")
 	for _, call := range c.plugins.Calls("pinned-images") {
@@ -145,7 +145,7 @@ func scanByOwner(c scanCluster) {
 	guide := &guide{t: t, page: string(page), dir: t.TempDir()}
 	guide.follow("Run it", "KUBECONFIG="+c.Kubeconfig, "USHER_SERVER="+c.usher.AdminURL)
 
-	c.scan("").expect(t, 0, "Scanned 0 objects of the namespace default", "None would be refused")
+	c.scan("").expect(t, 0, "Scanned 0 objects of the namespace default", "No plugin has judged any")
 	c.scan("-n usher-system").expect(t, 0, "No plugin sees usher's own namespace")
 	c.scan("-A --plugin pinned").expect(t, 2, `there is no plugin "pinned"; did you mean pinned-images?`)
 	c.scan("-n shpo").expect(t, 2, `there is no namespace "shpo"`)
@@ -164,7 +164,8 @@ func scanByOwner(c scanCluster) {
 func scanWithRights(c scanCluster) {
 	t := c.t
 	configMaps := plugintest.Kinds(api.GroupVersionKind{Version: "v1", Kind: "ConfigMap"})
-	ok(t, c.SetPlugins(t.Context(), c.pinnedImages(), c.plugins.Validator("maps", plugintest.Allow(), configMaps)))
+	down := plugintest.Plugin("down", api.Validating, regv1.WebhookClientConfig{URL: new("https://" + rig.FreeAddress())}, inMode(api.Shadow))
+	ok(t, c.SetPlugins(t.Context(), c.pinnedImages(), c.plugins.Validator("maps", plugintest.Allow(), configMaps), down))
 	roles := c.tool("helm", "", "template", "usher", "../helm/usher", "-n", rig.Namespace, "-s", "templates/rbac-users.yaml").expect(t, 0)
 	c.kubectl(roles.stdout, "apply", "-f", "-").expect(t, 0)
 	page, err := os.ReadFile("../../docs/scan.md")
@@ -188,7 +189,8 @@ func scanWithRights(c scanCluster) {
 	c.scan("-n shop"+as("other")).expect(t, 3, "admissionplugins/scan", "in the namespace shop")
 	c.scan("-A"+as("shop-team")).expect(t, 3, "admissionplugins/scan")
 	c.scan("-n shop"+as("shop-team")).expect(t, 3,
-		"ReplicaSet shop/web-1", "Some owners could not be read", "The scan is incomplete", "configmaps were not scanned")
+		"ReplicaSet shop/web-1", "Some owners could not be read", "The scan is incomplete", "configmaps were not scanned",
+		"down has not judged 4 objects: the call has failed (unreachable)")
 	c.scan("-n shop --plugin pinned-images"+as("shop-team")).expect(t, 1)
 	if user := c.plugins.Calls("pinned-images")[0].Get("request.userInfo.[username,groups]").Raw; user != `["bo",["shop-team","system:authenticated"]]` {
 		t.Errorf("the plugin saw the user %s", user)
@@ -244,7 +246,7 @@ func scanForInjections(c scanCluster) {
 	c.scan("-A --plugin injector").expect(t, 3, "injector has not judged 3 objects", "answered HTTP 502", "Pod mesh/missed")
 
 	c.plugins.Handle("injector", inject)
-	c.findings(1, "-A").expect(t,
+	c.findings("-A").expect(t,
 		"Pod mesh/missed: changed by injector on [CREATE]: Pod [missed]", "Pod mesh/placed: refused by no-node on [CREATE]: Pod [placed]")
 	c.scan("-n mesh").expect(t, 1, "changed by injector on CREATE: added container proxy")
 }
@@ -278,7 +280,7 @@ func scanResources(c scanCluster) {
 	ok(t, c.SetPlugins(t.Context(),
 		by("all", "*", "*", "*/*"), by("old", "scan.test", "v1", "gears"), by("oldest", "scan.test", "v0", "gears"),
 		by("events", "*", "*", "events"), by("exec", "", "v1", "pods/exec")))
-	s := c.findings(1, "-n mixed --plugin all --plugin old --plugin events --plugin exec").expect(t,
+	s := c.findings("-n mixed --plugin all --plugin old --plugin events --plugin ex*").expect(t,
 		"Event mixed/a: refused by events on [UPDATE]: Event [a]",
 		"Gear mixed/a: refused by all on [UPDATE]: Gear [a]",
 		"Gear mixed/a: refused by old on [UPDATE]: Gear [a]",
@@ -287,6 +289,7 @@ func scanResources(c scanCluster) {
 		t.Errorf("%d objects, and the versions %s and %s", s.Summary.Objects, gear[0].Reason, gear[1].Reason)
 	}
 	contains(t, strings.Join(s.Summary.Notes, "\n"), "Secrets were left out", "Events were left out", "matched by exec")
+	c.scan("-n mixed --plugin exec").expect(t, 3, "exec was not asked, because it matches no resource")
 	c.scan("-n mixed --plugin oldest").expect(t, 3, "gears.scan.test were not read for oldest")
 
 	out := c.scan("-A --plugin all --secrets").expect(t, 1, "Secret mixed/a", "could quote the Secret", "Namespace mixed", "ClusterRole admin").out

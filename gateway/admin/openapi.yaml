@@ -528,12 +528,13 @@ components:
         gaps: {type: array, items: {type: string}, description: "What should be scanned, and cannot be."}
     ScanResults:
       type: object
-      required: [done, revisions, judged, findings]
+      required: [done, revisions, judged, skipped, findings]
       additionalProperties: false
       properties:
         done: {type: integer, minimum: 1, description: "How many objects are done with, from the first on. Send the others again."}
         revisions: {type: object, additionalProperties: {type: string}, description: "By plugin. One that is missing no longer exists, and was not asked."}
         judged: {type: object, additionalProperties: {type: integer}, description: "By plugin, the objects that it matches and has answered for."}
+        skipped: {type: object, additionalProperties: {type: integer}, description: "By plugin, the objects that only its matchConditions have kept from it."}
         findings:
           type: array
           items:

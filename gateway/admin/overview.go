@@ -32,8 +32,9 @@ type Overview struct {
 
 // ClusterView is what the API needs to know beyond the table.
 type ClusterView struct {
-	// Configurations gives all webhook configurations. It is nil without a cluster.
+	// Configurations gives all webhook configurations, and Adoption one or nil. Both are nil without a cluster.
 	Configurations func() []*entries.Configuration
+	Adoption       func(name string) *api.Adoption
 	// HealthReport is what this replica tells the others about its calls. LearnHealth asks them for theirs.
 	HealthReport func() health.Report
 	LearnHealth  func(context.Context)

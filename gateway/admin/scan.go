@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -13,6 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/usher-gateway/usher/gateway/admin/scan"
+	"github.com/usher-gateway/usher/gateway/dispatch/review"
+	"github.com/usher-gateway/usher/routing/adopt"
+	"github.com/usher-gateway/usher/routing/entries"
 	"github.com/usher-gateway/usher/routing/mapper"
 )
 
@@ -66,7 +70,24 @@ func (s *server) planScan(r *request, namespace string, body []byte) (any, error
 	if err != nil {
 		return nil, err
 	}
-	return s.config.Scanner.Plan(r.http.Context(), namespace, inquiry)
+	return s.config.Scanner.Plan(r.http.Context(), namespace, inquiry, s.natives())
+}
+
+// natives gives the cluster's webhooks that are not behind usher.
+func (s *server) natives() (natives []scan.Native) {
+	view, table := s.config.Cluster, s.config.Table()
+	if view.Configurations == nil {
+		return nil
+	}
+	for _, c := range slices.DeleteFunc(view.Configurations(), entries.IsUshers) {
+		down := adopt.Uncallable(view.Adoption(c.Name), entries.TypeOf(c))
+		for _, w := range c.Webhooks {
+			if name := adopt.PluginName(c, w.Name); table.Plugin(name) == nil {
+				natives = append(natives, scan.Native{Plugin: name, Down: down})
+			}
+		}
+	}
+	return natives
 }
 
 func (s *server) judgeBatch(r *request, namespace string, body []byte) (any, error) {
@@ -77,7 +98,18 @@ func (s *server) judgeBatch(r *request, namespace string, body []byte) (any, err
 	if err := s.maySend(r.http.Context(), r.caller, namespace, batch.Resource); err != nil {
 		return nil, err
 	}
-	return s.config.Scanner.Judge(r.http.Context(), r.user, namespace, batch)
+	results, err := s.config.Scanner.Judge(r.http.Context(), r.user, namespace, batch)
+	if err != nil {
+		return nil, err
+	}
+	// The details of a failed call have the plugin's address, which is only for those who may read plugins.
+	mayRead := sync.OnceValue(func() bool { return r.caller.May(r.http.Context(), onPlugins("list", "", "")) == nil })
+	for i, f := range results.Findings {
+		if f.Cause != "" && f.Cause != review.Condition && !mayRead() {
+			results.Findings[i].Reason = fmt.Sprintf("the call has failed (%s)", f.Cause)
+		}
+	}
+	return results, nil
 }
 
 // maySend wants the right to list a resource. The cluster must have it with that kind and scope,

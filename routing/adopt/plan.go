@@ -161,6 +161,16 @@ func Readiness(adoption *api.Adoption) *metav1.Condition {
 	return ready
 }
 
+// CannotCall begins the obstacle of a configuration with a webhook that is out of usher's reach.
+const CannotCall = "usher cannot call"
+
+// Uncallable reports whether the status of an Adoption, which may be nil, gives that obstacle for a type.
+func Uncallable(adoption *api.Adoption, typ api.Type) bool {
+	return adoption != nil && slices.ContainsFunc(adoption.Status.Webhooks, func(w api.WebhookStatus) bool {
+		return w.Type == typ && strings.Contains(w.Message, CannotCall)
+	})
+}
+
 // bareName gives the item for a name that none of other people's configurations has.
 func bareName(name string) Item {
 	obstacle := Obstacle(entries.NewConfiguration(api.Validating, name), nil, Cluster{})

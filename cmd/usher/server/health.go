@@ -84,6 +84,7 @@ func (s *Server) clusterView() admin.ClusterView {
 	view := admin.ClusterView{HealthReport: s.healths.monitor.Report, LearnHealth: s.learnHealth}
 	if s.replica != nil {
 		view.Configurations = s.replica.caches.AllConfigurations
+		view.Adoption = s.replica.caches.Adoptions.Get
 	}
 	return view
 }

@@ -63,6 +63,14 @@ type Inquiry struct {
 	Undiscovered []string `json:"undiscovered,omitempty"`
 }
 
+// Native is a webhook that the apiserver calls directly, so that no scan can ask it.
+type Native struct {
+	// Plugin is the name that it would have behind usher.
+	Plugin string
+	// Down says that it would be adopted, if usher could call it.
+	Down bool
+}
+
 // Plan says what to read, and for whom.
 type Plan struct {
 	Plugins []Plugin `json:"plugins"`
@@ -105,7 +113,9 @@ type Results struct {
 	// Revisions are those of the batch's plugins. One that no longer exists has none, and was not asked.
 	Revisions map[string]string `json:"revisions"`
 	// Judged counts, by plugin, the objects that it matches and has answered all calls for.
-	Judged   map[string]int `json:"judged"`
+	Judged map[string]int `json:"judged"`
+	// Skipped counts, by plugin, the objects that only its matchConditions have kept from it.
+	Skipped  map[string]int `json:"skipped"`
 	Findings []Finding      `json:"findings"`
 }
 

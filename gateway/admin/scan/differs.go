@@ -82,17 +82,22 @@ func sameItems(before, after []any) bool {
 	return len(missing) == 0 && (len(extra) == 0 || identities(before).IsSuperset(identities(extra)))
 }
 
-// identities has the name of each item, or else all of it. One volume can be mounted at several paths.
+// identities has the name of each item, or else all of it. One volume can be mounted at several paths, and of two
+// variables with one name the later counts.
 func identities(items []any) sets.Set[string] {
 	all := sets.New[string]()
 	for _, item := range items {
-		if fields, _ := item.(map[string]any); fields["name"] != nil {
+		if fields, _ := item.(map[string]any); fields["name"] != nil && !isVariable(fields) {
 			all.Insert(fmt.Sprint(fields["name"], " ", fields["mountPath"]))
 		} else {
 			all.Insert(fmt.Sprint(item))
 		}
 	}
 	return all
+}
+
+func isVariable(fields map[string]any) bool {
+	return fields["value"] != nil || fields["valueFrom"] != nil
 }
 
 func isTokenVolume(item any) bool {

@@ -72,7 +72,7 @@ func dryRun(
 	}
 	return review.DryRun(admissionv1.AdmissionRequest{
 		Kind:      metav1.GroupVersionKind(resource.GVK()),
-		Resource:  metav1.GroupVersionResource{Group: resource.Group, Version: resource.Version, Resource: resource.Name},
+		Resource:  metav1.GroupVersionResource(resource.GVK().GroupVersion().WithResource(resource.Name)),
 		Operation: operation, Namespace: namespace, Name: name, UserInfo: user,
 	}, []byte("{}"), []byte("{}"))
 }

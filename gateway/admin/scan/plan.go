@@ -10,6 +10,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	regv1 "k8s.io/api/admissionregistration/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -19,12 +20,9 @@ import (
 	"github.com/usher-gateway/usher/routing"
 )
 
-// maxNames is how many plugins an error offers.
-const maxNames = 20
-
 // Plan says which of a cluster's resources a scan must read, in a namespace or in all. Each plugin gets each
 // resource in one version: the most preferred that it asks for. The error is a Status.
-func (s *Scanner) Plan(ctx context.Context, namespace string, inquiry *Inquiry) (*Plan, error) {
+func (s *Scanner) Plan(ctx context.Context, namespace string, inquiry *Inquiry, natives []Native) (*Plan, error) {
 	operations := []admissionv1.Operation{admissionv1.Create, admissionv1.Update}
 	if inquiry.Operation != "" && !slices.Contains(operations, inquiry.Operation) {
 		return nil, badRequest("the operation %.64q is neither CREATE nor UPDATE", inquiry.Operation)
@@ -33,51 +31,29 @@ func (s *Scanner) Plan(ctx context.Context, namespace string, inquiry *Inquiry) 
 		operations = []admissionv1.Operation{inquiry.Operation}
 	}
 	table := s.table()
-	plugins, err := choose(table, inquiry.Plugins)
+	chosen := choice(inquiry.Plugins)
+	plugins, err := chosen.plugins(table, natives)
 	if err != nil {
 		return nil, err
 	}
+	if known := table.Environment.Namespaces; known != nil && namespace != "" {
+		if _, err := known.Labels(ctx, namespace, false); apierrors.IsNotFound(err) {
+			return nil, badRequest("there is no namespace %q", namespace) // It would look like a clean one.
+		}
+	}
 	p := &planner{
 		table: tableOf(table, plugins...), namespace: namespace, operations: operations, secrets: inquiry.Secrets,
-		plan: Plan{Targets: []Target{}}, met: sets.New[need](), read: sets.New[string](), used: sets.New[string](),
+		plan: Plan{Targets: []Target{}}, met: sets.New[need](),
+		read: sets.New[string](), asked: sets.New[string](), used: sets.New[string](),
 	}
+	p.plan.Gaps, p.plan.Notes = chosen.missing(natives)
 	for _, resource := range inquiry.Resources {
 		if err := p.add(ctx, resource); err != nil {
 			return nil, badRequest("the resource %.64q: %v", resource, err)
 		}
 	}
-	p.finish(inquiry.Undiscovered)
+	p.finish(inquiry)
 	return &p.plan, nil
-}
-
-func choose(table *routing.Table, names []string) ([]*routing.Plugin, error) {
-	all := slices.Concat(table.All(api.Mutating).Plugins, table.All(api.Validating).Plugins)
-	if len(all) == 0 && len(names) == 0 {
-		return nil, badRequest("usher has no mutator and no validator, so there is nothing to scan with")
-	}
-	for _, name := range names {
-		switch p := table.Plugin(name); {
-		case p == nil:
-			return nil, badRequest("there is no plugin %.253q; %s", name, offer(all, name))
-		case p.Spec.Type == api.Conversion:
-			return nil, badRequest("the plugin %q is a converter, and judges no object", name)
-		}
-	}
-	named := sets.New(names...)
-	return slices.DeleteFunc(all, func(p *routing.Plugin) bool { return len(names) > 0 && !named.Has(p.Name) }), nil
-}
-
-// offer names the plugins that may have been meant. Adopted webhooks have long names, of which people type a part.
-func offer(all []*routing.Plugin, given string) string {
-	names := routing.Names(all)
-	alike := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.Contains(name, given) })
-	switch {
-	case len(alike) > 0:
-		return "did you mean " + strings.Join(alike[:min(len(alike), maxNames)], " or ") + "?"
-	case len(names) == 0 || len(names) > maxNames:
-		return "usher plugin list shows them"
-	}
-	return "usher has " + strings.Join(names, ", ")
 }
 
 // need is that one plugin gets the objects of one resource, in any version, for one operation.
@@ -96,8 +72,8 @@ type planner struct {
 	met  sets.Set[need]
 	// converted are the needs for which the apiserver would convert an object to another version.
 	converted []need
-	// read has the resources of the targets, and used the plugins that match any resource.
-	read, used sets.Set[string]
+	// read has the resources of the targets, and asked their plugins. used has the plugins that match any resource.
+	read, asked, used sets.Set[string]
 }
 
 // add makes a resource a target, if it meets any need that no earlier one has met.
@@ -127,6 +103,7 @@ func (p *planner) add(ctx context.Context, resource Resource) error {
 				n := need{plugin.Name, stored, operation}
 				if p.wants(ctx, attributes, plugin, resource, n) && !p.met.Has(n) {
 					p.met.Insert(n)
+					p.asked.Insert(plugin.Name)
 					plugins[operation] = append(plugins[operation], plugin.Name)
 				}
 			}
@@ -175,7 +152,7 @@ func namesEvents(p *routing.Plugin) bool {
 }
 
 // finish lists the plugins, and says what they will not get.
-func (p *planner) finish(undiscovered []string) {
+func (p *planner) finish(inquiry *Inquiry) {
 	for _, n := range p.converted {
 		if !p.met.Has(n) {
 			p.gap("%s were not read for %s, which asks for a version that is not served.", n.resource, n.plugin)
@@ -185,13 +162,16 @@ func (p *planner) finish(undiscovered []string) {
 	for _, plugin := range p.table.Plugins {
 		p.plan.Plugins = append(p.plan.Plugins,
 			Plugin{Name: plugin.Name, Type: plugin.Spec.Type, Mode: plugin.Spec.Mode, Revision: revisionOf(plugin)})
-		if plugin.Err() != nil {
+		switch {
+		case plugin.Err() != nil:
 			p.gap("%s is invalid; usher plugin get %[1]s says why.", plugin.Name)
-		} else if !p.used.Has(plugin.Name) {
+		case slices.Contains(inquiry.Plugins, plugin.Name) && !p.asked.Has(plugin.Name):
+			p.gap("%s was not asked, because it matches no resource of this scan.", plugin.Name)
+		case !p.used.Has(plugin.Name):
 			idle = append(idle, plugin.Name)
 		}
 	}
-	for _, apiVersion := range undiscovered {
+	for _, apiVersion := range inquiry.Undiscovered {
 		if gv, _ := schema.ParseGroupVersion(apiVersion); slices.ContainsFunc(p.table.Plugins, naming(gv)) {
 			p.gap("%s was not read, because it does not say which resources it has.", apiVersion)
 		}
@@ -207,7 +187,8 @@ func (p *planner) finish(undiscovered []string) {
 func naming(gv schema.GroupVersion) func(*routing.Plugin) bool {
 	return func(p *routing.Plugin) bool {
 		return slices.ContainsFunc(p.Versions(), func(named schema.GroupVersion) bool {
-			return (named.Group == "*" || named.Group == gv.Group) && (named.Version == "*" || named.Version == gv.Version)
+			return (named.Group == "*" || named.Group == gv.Group) &&
+				(named.Version == "*" || named.Version == gv.Version)
 		})
 	}
 }

@@ -36,7 +36,7 @@ var (
 
 // injected has what the apiserver adds to an injected container: defaults, and the token's mount.
 const injected = `{"metadata":{"name":"a","namespace":"shop","creationTimestamp":"2026-01-01T00:00:00Z","labels":{"k":"v"}},"spec":{"containers":[
-	{"name":"app","image":"app:1","args":["-v"]},
+	{"name":"app","image":"app:1","args":["-v"],"env":[{"name":"A","value":"old"}]},
 	{"name":"proxy","image":"proxy:1","imagePullPolicy":"IfNotPresent","volumeMounts":[{"name":"kube-api-access-x1","mountPath":"/t"}]}]}}`
 
 func newScanner(t *testing.T, plugins ...*api.AdmissionPlugin) *Scanner {
@@ -98,13 +98,15 @@ func TestEveryPluginCountsWhateverItsModeAndPolicy(t *testing.T) {
 			server.Validator("e", plugintest.Raw(500, "oh"), lax),
 			server.Validator("f", plugintest.Allow(), lax, plugintest.Timeout(99)),
 			server.Validator("g", plugintest.Deny("not selected"), lax, plugintest.Labelled("new", "y")),
+			server.Validator("i", plugintest.Raw(200, `{"response":{"allowed":false,"status":{"code":500,"message":"no database"}}}`), lax,
+				func(s *api.Spec) { s.AdmissionReviewVersions = []string{"v1beta1"} }),
 			server.Validator("h", plugintest.Deny("not matched"), lax, func(s *api.Spec) {
 				s.MatchConditions = []regv1.MatchCondition{{Name: "c", Expression: "request.userInfo.username != 'ann'"}}
 			}))
 		want := []string{
 			"a refused [CREATE UPDATE] first", "b changed [CREATE] added label new", "c notJudged [CREATE UPDATE] inapplicable_patch",
 			"d warned [CREATE] careful", "d refused [UPDATE] frozen", "e notJudged [CREATE UPDATE] http_status",
-			"f notJudged [CREATE UPDATE] invalid_plugin",
+			"f notJudged [CREATE UPDATE] invalid_plugin", "i notJudged [CREATE UPDATE] it reports a failure of its own: no database",
 		}
 		if diff := gocmp.Diff(want, findingsOf(t, s, pods, injected)); diff != "" {
 			t.Errorf("%s:\n%s", mode, diff)
@@ -141,6 +143,8 @@ func TestOnlyAPatchWithSomethingNewIsAChange(t *testing.T) {
 		`{"op":"add","path":"/spec/containers/-","value":{"name":"other","image":"proxy:1"}}`:     true,
 		`{"op":"add","path":"/spec/containers/0/args/-","value":"-x"}`:                            true,
 		`{"op":"move","from":"/spec/containers/1","path":"/spec/containers/0"}`:                   true,
+		`{"op":"add","path":"/spec/containers/0/env/-","value":{"name":"A","value":"old"}}`:       false,
+		`{"op":"add","path":"/spec/containers/0/env/-","value":{"name":"A","value":"new"}}`:       true,
 		`{"op":"remove","path":"/spec/containers/1"}`:                                             true,
 		`{"op":"remove","path":"/metadata/labels"}`:                                               true,
 		`{"op":"add","path":"/spec/affinity","value":{}}`:                                         true,
@@ -261,7 +265,7 @@ func TestAPlanNamesWhatItCannotUse(t *testing.T) {
 		server.Validator("edits", plugintest.Allow(), plugintest.Rules(plugintest.Rule("", "v1", "pods", regv1.Update))),
 		server.Validator("invalid", plugintest.Allow(), plugintest.Kinds(api.GroupVersionKind{Version: "a/b", Kind: "X"})),
 		server.Converter("converts", plugintest.Allow(), api.GroupVersionKind{Group: "x.test", Version: "v1", Kind: "X"}))
-	plan, err := s.Plan(t.Context(), "", &Inquiry{Resources: []Resource{pods}, Undiscovered: []string{"metrics.k8s.io/v1"}})
+	plan, err := s.Plan(t.Context(), "", &Inquiry{Resources: []Resource{pods}, Undiscovered: []string{"metrics.k8s.io/v1"}}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -274,12 +278,41 @@ func TestAPlanNamesWhatItCannotUse(t *testing.T) {
 		t.Error(diff)
 	}
 	for name, text := range map[string]string{"converts": "is a converter", "none": "usher has deletes, edits, invalid", "edit": "did you mean edits?"} {
-		_, err := s.Plan(t.Context(), "", &Inquiry{Plugins: []string{"edits", name}})
+		_, err := s.Plan(t.Context(), "", &Inquiry{Plugins: []string{"edits", name}}, nil)
 		if !apierrors.IsBadRequest(err) || !strings.Contains(err.Error(), text) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	if _, err := newScanner(t).Plan(t.Context(), "", new(Inquiry)); !apierrors.IsBadRequest(err) {
+	if _, err := newScanner(t).Plan(t.Context(), "", new(Inquiry), nil); !apierrors.IsBadRequest(err) {
 		t.Errorf("with no plugin: %v", err)
+	}
+}
+
+func TestAPlanHasAGapForWhatWasWantedAndIsNotAsked(t *testing.T) {
+	server := plugintest.NewServer(t)
+	s := newScanner(t, server.Validator("guard", plugintest.Allow()),
+		server.Validator("typo", plugintest.Allow(), plugintest.Kinds(api.GroupVersionKind{Version: "v1", Kind: "Pdo"})))
+	natives := []Native{{Plugin: "mesh.mutating.inject", Down: true}, {Plugin: "engine.validating.all"}}
+	for names, want := range map[string]string{
+		"":         "mesh.mutating.inject was not asked, because usher cannot call it; its Adoption says why.",
+		"mesh.*":   "mesh.mutating.inject was not asked, because usher cannot call it; its Adoption says why.",
+		"engine.*": "engine.validating.all was not asked, because it is not behind usher.",
+		"typo":     "typo was not asked, because it matches no resource of this scan.",
+		"gu*":      "",
+	} {
+		plan, err := s.Plan(t.Context(), "", &Inquiry{Plugins: strings.Fields(names), Resources: []Resource{pods}}, natives)
+		if err != nil || strings.Join(plan.Gaps, " ") != want {
+			t.Errorf("%q: %+v, %v", names, plan, err)
+		}
+	}
+}
+
+func TestObjectsThatAConditionSkipsAreCounted(t *testing.T) {
+	s := newScanner(t, plugintest.NewServer(t).Validator("guard", plugintest.Deny("no"), func(s *api.Spec) {
+		s.MatchConditions = []regv1.MatchCondition{{Name: "c", Expression: "request.userInfo.username != 'ann'"}}
+	}))
+	results, err := s.Judge(t.Context(), ann, "shop", batchOf(s, pods, injected))
+	if err != nil || results.Skipped["guard"] != 1 || results.Judged["guard"] != 0 {
+		t.Errorf("%+v, %v", results, err)
 	}
 }

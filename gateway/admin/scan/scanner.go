@@ -86,7 +86,9 @@ func (s *Scanner) Judge(
 	defer context.AfterFunc(s.lifetime, cancel)()
 
 	judges := s.judgesOf(batch)
-	results := &Results{Revisions: map[string]string{}, Judged: map[string]int{}, Findings: []Finding{}}
+	results := &Results{
+		Revisions: map[string]string{}, Judged: map[string]int{}, Skipped: map[string]int{}, Findings: []Finding{},
+	}
 	for _, j := range judges {
 		results.Revisions[j.plugin.Name] = revisionOf(j.plugin)
 	}
@@ -127,8 +129,12 @@ func (s *Scanner) Judge(
 	}
 	for _, t := range trials {
 		results.Findings = append(results.Findings, t.findings...)
-		if t.answered && !slices.ContainsFunc(t.findings, func(f Finding) bool { return f.Verdict == NotJudged }) {
+		switch {
+		case slices.ContainsFunc(t.findings, func(f Finding) bool { return f.Verdict == NotJudged }):
+		case t.answered:
 			results.Judged[t.judge.plugin.Name]++
+		case t.skipped:
+			results.Skipped[t.judge.plugin.Name]++
 		}
 	}
 	return results, nil

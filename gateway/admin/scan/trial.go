@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -63,8 +64,9 @@ type trial struct {
 	judge    *judge
 	index    int
 	requests []*review.Request
-	answered bool
-	findings []Finding
+	// skipped says that a matchCondition was false, for one of the requests at least.
+	answered, skipped bool
+	findings          []Finding
 }
 
 // try prepares a trial. It gives nil if the plugin's rules and selectors do not match the object.
@@ -101,6 +103,8 @@ func (t *trial) send(ctx context.Context, request *review.Request, log *slog.Log
 	if j.plugin.UsesAuthorizer {
 		if skip, _ := j.route.Attributes(&request.AdmissionRequest).Match(ctx, j.plugin); skip == "" {
 			t.add(request, NotJudged, review.Condition, "it has a matchCondition that only the apiserver can evaluate")
+		} else {
+			t.skipped = true
 		}
 		return
 	}
@@ -110,7 +114,8 @@ func (t *trial) send(ctx context.Context, request *review.Request, log *slog.Log
 		return
 	}
 	if len(record.Calls) == 0 {
-		return // A matchCondition is false.
+		t.skipped = true
+		return
 	}
 	call := record.Calls[0]
 	words := func(text string) string {
@@ -122,6 +127,10 @@ func (t *trial) send(ctx context.Context, request *review.Request, log *slog.Log
 	switch call.Outcome {
 	case decision.Allowed:
 	case decision.Denied:
+		if call.Code >= http.StatusInternalServerError {
+			t.add(request, NotJudged, "", "it reports a failure of its own: "+words(call.Message))
+			return
+		}
 		t.add(request, Refused, "", words(call.Message))
 	case decision.Changed:
 		if differs(request.GVK(), request.Object.Raw, result.Object) {

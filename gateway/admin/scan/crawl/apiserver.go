@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
@@ -65,12 +64,6 @@ func (a *apiserver) discover(ctx context.Context) (resources []scan.Resource, un
 		}
 	}
 	return resources, undiscovered, nil
-}
-
-// lacksNamespace is false if the caller may not know. A misspelt namespace would look like a clean one.
-func (a *apiserver) lacksNamespace(ctx context.Context, name string) bool {
-	namespaces := scan.Resource{Version: "v1", Name: "namespaces"}
-	return apierrors.IsNotFound(a.get(namespaces, "").Name(name).Do(ctx).Error())
 }
 
 // get begins a request for a resource, in a namespace or in all.

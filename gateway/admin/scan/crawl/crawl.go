@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/time/rate"
 	admissionv1 "k8s.io/api/admission/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	"github.com/usher-gateway/usher/gateway/admin/scan"
@@ -78,9 +77,6 @@ func Prepare(ctx context.Context, cluster *rest.Config, usher *client.Client, op
 	if err != nil {
 		return nil, fmt.Errorf("cannot ask the cluster for its resources: %w", err)
 	}
-	if options.Namespace != "" && server.lacksNamespace(ctx, options.Namespace) {
-		return nil, apierrors.NewBadRequest(fmt.Sprintf("there is no namespace %q", options.Namespace))
-	}
 	s := &Scan{options: options, cluster: server, gateway: gateway{usher, options.Namespace}}
 	plan, err := s.gateway.plan(ctx, inquiry)
 	if err != nil {
@@ -102,7 +98,8 @@ func (s *Scan) Run(ctx context.Context, observer Observer) *Summary {
 	began := time.Now()
 	for i, target := range s.targets {
 		s.progress = Progress{
-			Resource: target.Resource.String(), Position: i + 1, Resources: len(s.targets), Findings: s.progress.Findings,
+			Resource: target.Resource.String(), Position: i + 1, Resources: len(s.targets),
+			Findings: s.progress.Findings,
 		}
 		observer.Advanced(s.progress)
 		err := s.read(ctx, target)
@@ -131,6 +128,7 @@ func (s *Scan) Run(ctx context.Context, observer Observer) *Summary {
 	if s.owners.incomplete {
 		s.summary.Notes = append(s.summary.Notes, "Some owners could not be read, so they may have owners themselves.")
 	}
+	s.summary.noteSkipped()
 	s.summary.Duration = time.Since(began)
 	s.summary.Complete = len(s.summary.Gaps) == 0 && len(s.summary.NotJudged) == 0
 	return s.summary

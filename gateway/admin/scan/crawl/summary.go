@@ -50,6 +50,7 @@ type Tally struct {
 	NotJudged int      `json:"notJudged"`
 
 	revision string
+	skipped  int
 	timeouts int // in a row
 	dropped  bool
 	failures []*Failure
@@ -81,6 +82,21 @@ func (s *Summary) Found() bool {
 	return slices.ContainsFunc(s.Plugins, func(t *Tally) bool { return t.Refused+t.Changed > 0 })
 }
 
+// Judged reports whether any plugin has judged any object.
+func (s *Summary) Judged() bool {
+	return slices.ContainsFunc(s.Plugins, func(t *Tally) bool { return t.Judged > 0 })
+}
+
+// noteSkipped is for a condition that exempts the caller, and so makes every object look clean.
+func (s *Summary) noteSkipped() {
+	for _, t := range s.Plugins {
+		if t.skipped > 0 {
+			s.Notes = append(s.Notes, fmt.Sprintf("The matchConditions of %s have kept %d of the objects from it. "+
+				"They see a dry run by you.", t.Name, t.skipped))
+		}
+	}
+}
+
 func (s *Summary) gap(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(s.Gaps, text) {
 		s.Gaps = append(s.Gaps, text)
@@ -103,6 +119,7 @@ func (s *Summary) count(target scan.Target, results *scan.Results) {
 	for _, name := range sets.List(pluginsOf(target)) {
 		tally := s.byName[name]
 		tally.Judged += results.Judged[name]
+		tally.skipped += results.Skipped[name]
 		if results.Judged[name] > 0 {
 			tally.timeouts = 0
 		}
@@ -112,7 +129,7 @@ func (s *Summary) count(target scan.Target, results *scan.Results) {
 			s.gap("%s was deleted during the scan.", name)
 		case tally.timeouts >= maxTimeouts:
 			tally.dropped = true
-			s.gap("%s was not asked about the rest, after it had timed out on %d objects in a row.", name, tally.timeouts)
+			s.gap("%s was not asked about the rest, after timeouts on %d objects in a row.", name, tally.timeouts)
 		case revision != tally.revision:
 			s.gap("%s was edited during the scan, so its findings are of two versions.", name)
 		}
