@@ -126,7 +126,7 @@ func TestCasesStayTheSameThroughARollout(t *testing.T) {
 			server.Mutator("label", plugintest.Label("a", "b"), inMode),
 			server.Validator("policy", plugintest.Deny("no"), inMode, plugintest.Labelled("a", "b")),
 		)
-		s.put("plugins/override.yaml", "{apiVersion: usher.internal/v1alpha1, kind: PluginOverride, metadata: {name: a}, spec: {plugins: ['*'], mode: 'Off'}}")
+		s.put("plugins/override.yaml", "{apiVersion: usher.internal/v1alpha1, kind: PluginOverride, metadata: {name: a}, spec: {plugins: ['*'], mode: 'Off', expires: '2999-01-01T00:00:00Z'}}")
 		out := s.try(caseOfPod+"expect: {deniedBy: [policy], warnings: []}", "", 0)
 		if strings.Contains(out, fmt.Sprintf("Tested as if enforced: label (%s), policy (%[1]s)", mode)) == (mode == api.Enforce) {
 			t.Errorf("%s:\n%s", mode, out)
@@ -431,6 +431,26 @@ func TestIgnoredFieldsMayDiffer(t *testing.T) {
 	s.try(stamped, "--record", 0, "1 passed")
 	s.try(caseOfPod+"expect: {unchanged: true, ignore: ["+annotation+", '/spec/*/*/args']}", "", 0)
 	s.try(caseOfPod+"expect: {unchanged: true, ignore: ["+annotation+"]}", "", exitNo, "- kept")
+}
+
+func TestCasesMeetThePluginsAsInACluster(t *testing.T) {
+	server := plugintest.NewServer(t)
+	echo := webhook.Admission(func(_ context.Context, r *webhook.Request) webhook.Response {
+		return webhook.Deny(r.Name + " " + string(r.Object.Raw))
+	})
+	s := newSuite(t,
+		server.Validator("echo", echo, plugintest.Kinds(api.GroupVersionKind{Version: "v1", Kind: "Secret"})),
+		server.Mutator("typo", plugintest.Patch(`[{"op":"add","path":"/spec/securityContext","value":{"runAsNonRot":true}}]`), plugintest.Labelled("a", "typo")),
+		server.Mutator("sidecar", plugintest.Patch(`[{"op":"add","path":"/spec/containers/-","value":{"name":"b","image":"b:1"}}]`)))
+	const secret = caseHead + "object: {apiVersion: v1, kind: Secret, metadata: {generateName: db-}, stringData: {password: x}}\n"
+	for _, text := range []string{`"data":{"password":"eA=="}`, `"type":"Opaque"`, `db-x7k2p {`, `"name":"db-x7k2p"`, `"uid":"0`} {
+		s.try(secret+"expect: {deniedBy: {echo: '"+text+"'}}", "", 0)
+	}
+	s.try(caseOfPod+"expect: {unchanged: true, ignore: [/spec/containers/1]}", "", 0)
+	s.try(strings.Replace(caseOfPod, "name: web", "name: web, labels: {a: typo}", 1)+"expect: {object: out.yaml}", "--record", exitNo,
+		"an apiserver would drop", `unknown field "spec.securityContext.runAsNonRot"`)
+	s.put("plugins/o.yaml", "{apiVersion: usher.internal/v1alpha1, kind: PluginOverride, metadata: {name: o}, spec: {plugin: [a], mode: Enforce}}")
+	s.try(caseOfPod+"expect: {allowed: true}", "", exitInput, "spec.plugin", "unknown field")
 }
 
 func TestADiffShowsNoValueOfASecret(t *testing.T) {

@@ -1,10 +1,15 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/usher-gateway/usher/gateway/dispatch/patch"
@@ -52,11 +57,32 @@ func (d *Dispatcher) Explain(ctx context.Context, table *routing.Table, admissio
 		return e
 	}
 
-	output := *admission
-	output.Object.Raw = mutated.Object
-	validated := d.Run(ctx, table.All(api.Validating), &output, Options{Phase: api.Validating, Purpose: Explaining})
+	output := forValidators(admission, mutated.Object)
+	validated := d.Run(ctx, table.All(api.Validating), output, Options{Phase: api.Validating, Purpose: Explaining})
 	e.addPhase(validated)
 	return e
+}
+
+// forValidators gives the request with the mutators' object. Between the phases of a CREATE, the apiserver gives an
+// object its uid, its time and, from a generateName, its name.
+func forValidators(admission *review.Request, object []byte) *review.Request {
+	output := *admission
+	output.Object.Raw = object
+	if admission.Operation != admissionv1.Create {
+		return &output
+	}
+	metadata := gjson.GetBytes(object, "metadata")
+	name := cmp.Or(metadata.Get("name").Str, metadata.Get("generateName").Str+"x7k2p")
+	object, nameErr := sjson.SetBytes(object, "metadata.name", name)
+	object, uidErr := sjson.SetBytes(object, "metadata.uid", "00000000-0000-4000-8000-000000000000")
+	object, timeErr := sjson.SetBytes(object, "metadata.creationTimestamp", time.Now().UTC().Format(time.RFC3339))
+	request := admission.AdmissionRequest
+	request.Name = name
+	created, err := review.DryRun(request, object, nil)
+	if errors.Join(nameErr, uidErr, timeErr, err) != nil {
+		return &output // A mutator has made the metadata something else than a map.
+	}
+	return created
 }
 
 // addPhase waits until a phase is finished, and adds it to the explanation.

@@ -16,7 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/usher-gateway/usher/gateway/dispatch/defaults"
+	"github.com/usher-gateway/usher/gateway/admin/explain"
+	"github.com/usher-gateway/usher/gateway/admin/sample"
 	"github.com/usher-gateway/usher/plugins/manifest"
 )
 
@@ -27,6 +28,9 @@ func (t *trial) judgeObject(record bool) (Outcome, []string) {
 	from, heading := source{inline: t.c.Request.Objects[0]}, "the object should be unchanged"
 	if t.c.expect.object != nil {
 		from, heading = *t.c.expect.object, "the final object is not the expected one"
+	}
+	if err := explain.Decodable(t.explanation.Object); err != nil {
+		return Failed, []string{"a mutator has set what an apiserver would drop or refuse: " + err.Error()}
 	}
 	final, err := t.comparable(t.explanation.Object)
 	if err != nil {
@@ -61,7 +65,7 @@ func (t *trial) judgeObject(record bool) (Outcome, []string) {
 // It leaves out what the case ignores.
 func (t *trial) comparable(text []byte) (object, error) {
 	input := t.c.Request.Objects[0]
-	text, err := defaults.Assumed.Apply(schema.FromAPIVersionAndKind(input.APIVersion(), input.Kind()), text)
+	text, err := sample.WithDefaults(schema.FromAPIVersionAndKind(input.APIVersion(), input.Kind()), text)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +85,7 @@ func (t *trial) comparable(text []byte) (object, error) {
 var unescapeSegment = strings.NewReplacer("~1", "/", "~0", "~")
 
 // leaveOut removes what is at a pointer, and the mappings on the way to it that hold nothing else. An item of a list
-// becomes null, so that the later ones keep their places.
+// becomes null, so that the later ones keep their places. At the end of a list it goes.
 func leaveOut(value any, segments []string) {
 	fits := func(key string) bool { return segments[0] == "*" || unescapeSegment.Replace(segments[0]) == key }
 	goes := func(child any) bool {
@@ -97,6 +101,11 @@ func leaveOut(value any, segments []string) {
 		for key, child := range value {
 			if fits(key) && goes(child) {
 				delete(value, key)
+			} else if items, isList := child.([]any); isList {
+				for len(items) > 0 && items[len(items)-1] == nil {
+					items = items[:len(items)-1]
+				}
+				value[key] = items
 			}
 		}
 	case []any:
@@ -130,7 +139,7 @@ func (t *trial) differences(doc manifest.Document, final object) (string, error)
 
 // hideValues keeps the values of a Secret out of the log of a CI job. Those that differ still do.
 func hideValues(expected, final object) {
-	for _, path := range [][]string{{"data"}, {"stringData"}, {"metadata", "annotations"}} {
+	for _, path := range [][]string{{"data"}, {"metadata", "annotations"}} {
 		valuesOf := func(secret object) object {
 			found, _, _ := unstructured.NestedFieldNoCopy(secret, path...)
 			values, _ := found.(object)

@@ -21,7 +21,7 @@ import (
 var (
 	configurationKinds = []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"}
 	// ushersKinds are all of usher's. An Adoption changes no verdict, and an override would make a case depend on
-	// the clock, so only the first is read.
+	// the clock, so only the first has an effect.
 	ushersKinds = []string{api.Kind, api.AdoptionKind, api.OverrideKind, Kind}
 )
 
@@ -34,6 +34,8 @@ func ReadPlugins(docs []manifest.Document) ([]*routing.Plugin, error) {
 		switch kind := doc.Kind(); {
 		case kind == api.Kind:
 			errs = r.readPlugin(doc)
+		case kind == api.OverrideKind:
+			_, errs = doc.Override()
 		case slices.Contains(configurationKinds, kind):
 			errs = r.readConfiguration(doc)
 		case isUshers(doc) && !slices.Contains(ushersKinds, kind):

@@ -94,7 +94,6 @@ func (g gaps) lacksLabelsFor(p *routing.Plugin) bool {
 // usualDefaults are fields that the apiserver fills in and plugins often read, for kinds whose defaults usher lacks.
 var usualDefaults = map[string][]string{
 	"Service":                             {"spec.type", "spec.sessionAffinity", "spec.internalTrafficPolicy"},
-	"Secret":                              {"type"},
 	"PersistentVolumeClaim":               {"spec.volumeMode", "spec.storageClassName"},
 	"PersistentVolume":                    {"spec.volumeMode", "spec.persistentVolumeReclaimPolicy"},
 	"HorizontalPodAutoscaler.autoscaling": {"spec.minReplicas"},
@@ -102,9 +101,9 @@ var usualDefaults = map[string][]string{
 	"StorageClass.storage.k8s.io":         {"reclaimPolicy", "volumeBindingMode"},
 }
 
-// withoutDefaults are kinds that have none.
+// withoutDefaults are kinds that have none, or get them from package sample.
 var withoutDefaults = []string{
-	"ConfigMap", "ServiceAccount", "Ingress.networking.k8s.io", "PodDisruptionBudget.policy",
+	"ConfigMap", "Secret", "ServiceAccount", "Ingress.networking.k8s.io", "PodDisruptionBudget.policy",
 	"Role.rbac.authorization.k8s.io", "ClusterRole.rbac.authorization.k8s.io",
 }
 
@@ -122,9 +121,6 @@ func (g gaps) noteDefaults(plugins string) {
 			gvk.Kind, listNames(missing), plugins)
 	default:
 		e.note("Not applied: any defaults of this %s, which a cluster fills in before it calls %s.", gvk.Kind, plugins)
-	}
-	if _, found := g.object.Object["stringData"]; found && gvk.GroupKind().String() == "Secret" {
-		e.note("Not applied: a cluster moves stringData into data before it calls %s.", plugins)
 	}
 }
 

@@ -46,6 +46,12 @@ func (r *Request) Validate() error {
 	return err
 }
 
+// Decodable gives an error for an object of a built-in kind that has an unknown field or a bad value.
+func Decodable(object []byte) error {
+	_, err := readStrictly(manifest.Document{JSON: object}, Options{Resource: "any"})
+	return err
+}
+
 // badField is the first field that an error of decoding names. It is empty if there is none.
 func badField(err error) string {
 	if strict, ok := runtime.AsStrictDecodingError(errors.Unwrap(err)); ok {

@@ -11,8 +11,10 @@ import (
 	"github.com/tidwall/sjson"
 	admissionv1 "k8s.io/api/admission/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/usher-gateway/usher/gateway/dispatch/defaults"
 	"github.com/usher-gateway/usher/gateway/dispatch/review"
@@ -70,17 +72,37 @@ func FromManifest(restMapper mapper.RESTMapper, object []byte, options Options) 
 	return dryRun(request, object, options.Old)
 }
 
+// WithDefaults does what the apiserver does to an object before admission, as far as usher can.
+func WithDefaults(gvk schema.GroupVersionKind, object []byte) ([]byte, error) {
+	if gvk != corev1.SchemeGroupVersion.WithKind("Secret") {
+		return defaults.Assumed.Apply(gvk, object)
+	}
+	var secret corev1.Secret
+	if err := kjson.Unmarshal(object, &secret); err != nil {
+		return nil, errors.New("a field has the wrong type") // The decoder's words could quote a value.
+	}
+	if secret.Data == nil {
+		secret.Data = map[string][]byte{}
+	}
+	for key, value := range secret.StringData {
+		secret.Data[key] = []byte(value)
+	}
+	secret.StringData = nil
+	secret.Type = cmp.Or(secret.Type, corev1.SecretTypeOpaque)
+	return kjson.Marshal(secret)
+}
+
 // dryRun gives the objects their defaults, as the apiserver does before admission. old may be nil.
 func dryRun(request admissionv1.AdmissionRequest, object, old []byte) (*review.Request, error) {
 	gvk := schema.GroupVersionKind(request.Kind)
-	object, err := defaults.Assumed.Apply(gvk, object)
+	object, err := WithDefaults(gvk, object)
 	if err != nil {
 		return nil, fmt.Errorf("not a valid %s: %w", api.GroupVersionKind(gvk), err)
 	}
 	if old == nil {
 		return review.DryRun(request, object, object)
 	}
-	old, err = defaults.Assumed.Apply(gvk, old)
+	old, err = WithDefaults(gvk, old)
 	if err != nil {
 		return nil, fmt.Errorf("the old object is not a valid %s", api.GroupVersionKind(gvk))
 	}
