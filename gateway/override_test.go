@@ -147,7 +147,7 @@ func TestAMutatorThatIsOffGetsNoEarlyCall(t *testing.T) {
 }
 
 func TestTheNewestOverrideWinsUntilItEnds(t *testing.T) {
-	withReplicas(t, overridable(), 1, func(t *testing.T, replicas []*rig) {
+	withReplicas(t, overridable(), 1, func(_ *testing.T, replicas []*rig) {
 		r := replicas[0]
 		r.set(r.Validator("guard", plugintest.Deny("no"), mode(api.Warn)))
 		end := time.Now().Add(time.Minute)

@@ -75,7 +75,7 @@ func (p *Plugin) NamedExemptions() []Exemption {
 func (e Exemption) names(resource string) bool {
 	name, _, _ := strings.Cut(resource, "/")
 	if e.Group == api.Group {
-		return name == api.Resource || name == api.AdoptionResource
+		return name == api.Resource || name == api.AdoptionResource || name == api.OverrideResource
 	}
 	return name == e.Resource
 }

@@ -1,7 +1,6 @@
 package routing
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -56,7 +55,7 @@ func (o *Override) InForce(now time.Time) bool {
 
 // Names reports whether the override is valid and is for a plugin. None is for a converter, which has no mode.
 func (o *Override) Names(p *Plugin) bool {
-	return o.plugins != nil && p.Spec.Type != api.Conversion && o.plugins.MatchString(p.Name)
+	return p.Spec.Type != api.Conversion && o.Matches(p.Name)
 }
 
 func (o *Override) coversNamespace(namespace string) bool {
@@ -71,69 +70,12 @@ func (o *Override) covers(req *admissionv1.AdmissionRequest) bool {
 
 func (o *Override) coversAll() bool { return o.namespaces == nil && o.users == nil && o.groups == nil }
 
+// Matches reports whether the override is valid, and a name fits one of its patterns for plugins.
+func (o *Override) Matches(name string) bool { return o.plugins != nil && o.plugins.MatchString(name) }
+
 // Unmatched gives the override's patterns that match none of the names.
 func (o *Override) Unmatched(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(o.Object.Spec.Plugins), func(pattern string) bool {
 		return slices.ContainsFunc(names, anyOf(pattern).MatchString)
 	})
-}
-
-// Scope says in words which requests the override is for.
-func (o *Override) Scope() string {
-	spec := &o.Object.Spec
-	var parts []string
-	add := func(words string, patterns []string) {
-		if len(patterns) > 0 {
-			parts = append(parts, words+" "+strings.Join(patterns, " or "))
-		}
-	}
-	add("in the namespace", spec.Namespaces)
-	add("by the user", spec.Users)
-	add("by a member of", spec.Groups)
-	if len(parts) == 0 {
-		return "all requests"
-	}
-	return "requests " + strings.Join(parts, ", ")
-}
-
-// OverrideState says what an override does at present.
-type OverrideState struct {
-	// Reason is that of its Ready condition.
-	Reason  string
-	Message string
-	// Plugins are those that it is in force for.
-	Plugins []string
-}
-
-// State says what the override does to the plugins of a table. ejectedBy is empty unless usher is ejected.
-func (o *Override) State(table *Table, ejectedBy string, now time.Time) OverrideState {
-	spec := &o.Object.Spec
-	switch {
-	case len(o.ValidationErrors) > 0:
-		return OverrideState{Reason: api.ReasonInvalid, Message: o.ValidationErrors.ToAggregate().Error()}
-	case spec.Expired(now):
-		return OverrideState{Reason: api.ReasonExpired, Message: "it ended at " + spec.End()}
-	case ejectedBy != "":
-		message := "usher was ejected by " + ejectedBy + ", so each plugin's own mode holds"
-		return OverrideState{Reason: api.ReasonEjected, Message: message}
-	}
-	var named []string
-	for _, p := range table.Plugins {
-		if o.Names(p) {
-			named = append(named, p.Name)
-		}
-	}
-	missing := "no mutator or validator behind usher is named " + strings.Join(o.Unmatched(named), " or ")
-	if len(named) == 0 {
-		return OverrideState{Reason: api.ReasonNoPlugin, Message: missing}
-	}
-	subject := named[0] + " has"
-	if len(named) > 1 {
-		subject = fmt.Sprintf("%d plugins (%s) have", len(named), strings.Join(spec.Plugins, ", "))
-	}
-	message := fmt.Sprintf("%s %s, for %s", subject, spec.Effect(), o.Scope())
-	if len(o.Unmatched(named)) > 0 {
-		message += "; " + missing
-	}
-	return OverrideState{Reason: api.ReasonInForce, Message: message, Plugins: named}
 }

@@ -36,16 +36,16 @@ func TestWhichRequestsAnOverrideIsFor(t *testing.T) {
 		Username: "arn:aws:iam::1:role/ci", Groups: []string{"system:authenticated", "team (a)"},
 	}}
 	for narrowing, want := range map[string]bool{
-		`plugins: [a.b]`:                          true,
-		`plugins: ["*"]`:                          true,
-		`plugins: [x, "a.*"]`:                     true,
-		`plugins: [a]`:                            false,
-		`plugins: [a-b, "..."]`:                   false,
-		`plugins: [a.b], namespaces: [shop-*]`:    true,
-		`plugins: [a.b], namespaces: [shop, eu]`:  false,
-		`plugins: [a.b], users: ["arn:*ci"]`:      true,
-		`plugins: [a.b], groups: [x, "team (a)"]`: true,
-		`plugins: [a.b], groups: ["team a"]`:      false,
+		`plugins: [a.b]`:                                           true,
+		`plugins: ["*"]`:                                           true,
+		`plugins: [x, "a.*"]`:                                      true,
+		`plugins: [a]`:                                             false,
+		`plugins: [a-b, "..."]`:                                    false,
+		`plugins: [a.b], namespaces: [shop-*]`:                     true,
+		`plugins: [a.b], namespaces: [shop, eu]`:                   false,
+		`plugins: [a.b], users: ["arn:*ci"]`:                       true,
+		`plugins: [a.b], groups: [x, "team (a)"]`:                  true,
+		`plugins: [a.b], groups: ["team a"]`:                       false,
 		`plugins: [a.b], namespaces: [shop-eu], users: [somebody]`: false,
 		`plugins: [a.b], namespace: [shop-eu]`:                     false, // It is invalid.
 	} {
@@ -65,8 +65,31 @@ func TestWhichRequestsAnOverrideIsFor(t *testing.T) {
 	if modes := all.For(new(admissionv1.AdmissionRequest), time.Now()); len(modes) > 0 {
 		t.Error("an override for namespaces applies to a cluster-scoped object")
 	}
-	if all.Excuses(namedPlugin("a", api.Mutating)) {
+	if all.Excuses(namedPlugin("a", api.Mutating), time.Now()) {
 		t.Error("an override for some requests excuses a plugin from all")
+	}
+}
+
+func TestRivalOverrides(t *testing.T) {
+	p, all := namedPlugin("a", api.Mutating), new(routing.Overrides)
+	table := routing.NewTable(routing.Environment{Overrides: all}, []*routing.Plugin{p})
+	glass := readOverride(t, "name: glass", `plugins: [a], mode: "Off"`+later)
+	canary := readOverride(t, "name: canary", `plugins: [a], mode: Enforce, namespaces: [shop-*]`)
+	apart := readOverride(t, "name: apart", `plugins: [a], mode: Warn, namespaces: [bank]`+later)
+	all.SetFromFiles([]*routing.Override{glass, canary, apart})
+	for o, want := range map[*routing.Override]string{
+		glass: "it loses to apart and canary", canary: "it wins over glass", apart: "it wins over glass",
+	} {
+		if _, got, _ := strings.Cut(o.State(table, "", time.Now()).Message, "; where both apply, "); got != want {
+			t.Errorf("%s: %s", o.Name, got)
+		}
+	}
+	if all.Excuses(p, time.Now()) {
+		t.Error("a plugin is excused although a newer canary enforces it")
+	}
+	all.SetFromFiles([]*routing.Override{canary, glass})
+	if !all.Excuses(p, time.Now()) || all.Excuses(p, glass.Object.Spec.Expires.Time) {
+		t.Error("a break-glass does not excuse a plugin exactly until its end")
 	}
 }
 
@@ -100,16 +123,16 @@ func TestTheStateOfAnOverride(t *testing.T) {
 		`plugins: [converter], mode: Enforce`:                        "NoPlugin: no mutator or validator behind usher is named converter",
 		`plugins: [a1], mode: Warn, expires: "2001-01-01T00:00:00Z"`: "Expired: it ended at 2001-01-01T00:00:00Z",
 
-		`plugins: [a1], mode: Warn`:                          "Invalid: spec.expires: Required value",
-		`plugins: [a1], mode: Warn, expires: tomorrow`:       `Invalid: spec.expires: Invalid value: "tomorrow": must be a time such as`,
-		`plugins: [a1], mode: Off` + later:                   "Invalid: spec.mode: Invalid value: must be a string (quote it)",
-		`plugins: [a1], mode: warn` + later:                  `Invalid: spec.mode: Unsupported value: "warn"`,
-		`mode: Enforce`:                                      "Invalid: spec.plugins: Required value",
-		`plugins: ["a1,a2"], mode: Enforce`:                  "must be one name",
-		`plugins: [a1], mode: Warn, namespace: [x]` + later:  "Invalid: spec.namespace: Forbidden: unknown field",
-		`plugins: [a1], mode: Warn, namespaces: []` + later:  "Invalid: spec.namespaces: Required value: the list may not be empty",
-		`plugins: [a1], mode: Warn, groups: null` + later:    "Invalid: spec.groups: Required value: the list may not be empty",
-		`plugins: [a1], mode: Warn, users: [""]` + later:     "Invalid: spec.users[0]: Invalid value",
+		`plugins: [a1], mode: Warn`:                           "Invalid: spec.expires: Required value",
+		`plugins: [a1], mode: Warn, expires: tomorrow`:        `Invalid: spec.expires: Invalid value: "tomorrow": must be a time such as`,
+		`plugins: [a1], mode: Off` + later:                    "Invalid: spec.mode: Invalid value: must be a string (quote it)",
+		`plugins: [a1], mode: warn` + later:                   `Invalid: spec.mode: Unsupported value: "warn"`,
+		`mode: Enforce`:                                       "Invalid: spec.plugins: Required value",
+		`plugins: ["a1,a2"], mode: Enforce`:                   "must be one name",
+		`plugins: [a1], mode: Warn, namespace: [x]` + later:   "Invalid: spec.namespace: Forbidden: unknown field",
+		`plugins: [a1], mode: Warn, namespaces: []` + later:   "Invalid: spec.namespaces: Required value: the list may not be empty",
+		`plugins: [a1], mode: Warn, groups: null` + later:     "Invalid: spec.groups: Required value: the list may not be empty",
+		`plugins: [a1], mode: Warn, users: [""]` + later:      "Invalid: spec.users[0]: Invalid value",
 		`plugins: [a1], mode: Warn, namespaces: shop` + later: "Invalid: spec.namespaces: Invalid value: must be a list",
 	} {
 		state := readOverride(t, "name: o", spec).State(table, "", time.Now())

@@ -71,9 +71,10 @@ func (s *Overrides) AtMost(namespace string, now time.Time) Modes {
 	})
 }
 
-// Excuses reports whether an override for all requests keeps a plugin from being enforced.
-func (s *Overrides) Excuses(p *Plugin) bool {
-	return s.inForce(time.Now(), (*Override).coversAll).Of(p) != api.Enforce
+// Excuses reports whether the overrides keep a plugin from being enforced for any request at all.
+func (s *Overrides) Excuses(p *Plugin, at time.Time) bool {
+	decides := func(o *Override) bool { return o.coversAll() || o.Object.Spec.Mode == api.Enforce }
+	return s.inForce(at, decides).Of(p) != api.Enforce
 }
 
 func (s *Overrides) inForce(now time.Time, applies func(*Override) bool) (modes Modes) {

@@ -131,7 +131,7 @@ func (f *adoptFlags) carryOut(
 		return errNo
 	}
 	cmd.Println()
-	if plan.Missing > 0 && !f.agreed(cmd, "Create "+count(plan.Missing, "Adoption")+"?") {
+	if plan.Missing > 0 && !f.yes && !agreed(cmd, "Create "+count(plan.Missing, "Adoption")+"?") {
 		return errNo
 	}
 	names, err := survey.Create(cmd.Context(), client, plan)

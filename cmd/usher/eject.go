@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -105,13 +104,9 @@ func runEject(cmd *cobra.Command, client *cluster.Client, request eject.Request,
 		return errNo
 	}
 	printPreview(cmd, preview)
-	if !yes && len(preview.Configurations)+len(preview.Released) > 0 {
-		cmd.Print("Have the apiserver call these directly? [y/N] ")
-		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-		if !strings.HasPrefix(strings.ToLower(answer), "y") {
-			cmd.Println("\nNothing was changed.")
-			return errNo
-		}
+	changes := len(preview.Configurations)+len(preview.Released) > 0
+	if changes && !yes && !agreed(cmd, "Have the apiserver call these directly?") {
+		return errNo
 	}
 	if _, err := eject.Run(cmd.Context(), client, request); errors.Is(err, eject.ErrUndone) {
 		return err

@@ -41,11 +41,8 @@ func (f *handoverFlags) check(names []string, onlyShow bool) error {
 	return nil
 }
 
-// agreed asks, unless --yes has answered. An interrupt is a no.
-func (f *handoverFlags) agreed(cmd *cobra.Command, question string) bool {
-	if f.yes {
-		return true
-	}
+// agreed asks the user. An interrupt is a no.
+func agreed(cmd *cobra.Command, question string) bool {
 	cmd.Print(question, " [y/N] ")
 	answers := make(chan string, 1)
 	go func() {

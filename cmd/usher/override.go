@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/common/model"
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -50,21 +51,23 @@ With -o it only prints the override, for Git or for a gateway's --config.`,
 	output.flag(cmd)
 	t.flags(cmd)
 	cmd.Flag("output").Usage = "json or yaml: only print the override"
-	cmd.Flags().DurationVar(&timeout, "timeout", 30*time.Second, "how long to wait until it is in force; 0 does not wait")
+	cmd.Flags().DurationVar(&timeout, "timeout", 30*time.Second,
+		"how long to wait until it is in force; 0 does not wait")
 	return cmd
 }
 
 // overrideFlags say what the override is.
 type overrideFlags struct {
 	name, mode string
-	lasts      time.Duration
+	lasts      model.Duration
 	spec       api.OverrideSpec
 }
 
 func (o *overrideFlags) add(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.StringVar(&o.mode, "mode", "", strings.Join(overrideModes, ", "))
-	f.DurationVar(&o.lasts, "for", 0, "how long it lasts, as in 30m or 48h; only Enforce may do without")
+	f.Var(&o.lasts, "for", "how long it lasts, as in 30m, 2h or 14d; only Enforce may do without")
+	f.Lookup("for").DefValue = ""
 	f.StringVar(&o.spec.Reason, "reason", "", "why, for other operators")
 	f.StringSliceVarP(&o.spec.Namespaces, "namespace", "n", nil, "only for requests in this namespace; may be repeated")
 	f.StringArrayVar(&o.spec.Users, "user", nil, "only for requests by this user; may be repeated")
@@ -85,13 +88,16 @@ func (o *overrideFlags) override(cmd *cobra.Command, plugins []string) (*routing
 			object.Spec.Mode = api.Mode(mode)
 		}
 	}
+	lasts := time.Duration(o.lasts)
 	switch {
+	case strings.TrimSpace(o.spec.Reason) == "":
+		return nil, errors.New("--reason is empty; say why, for other operators")
 	case object.Spec.Mode == "":
 		return nil, fmt.Errorf("--mode %q: must be one of %s", o.mode, strings.Join(overrideModes, ", "))
-	case cmd.Flags().Changed("for") && o.lasts < time.Second:
+	case cmd.Flags().Changed("for") && lasts < time.Second:
 		return nil, fmt.Errorf("--for %s: the override would have ended already; give a second or more", o.lasts)
-	case o.lasts > 0:
-		object.Spec.Expires = new(metav1.NewTime(time.Now().Add(o.lasts).Round(time.Second)))
+	case lasts > 0:
+		object.Spec.Expires = new(metav1.NewTime(time.Now().Add(lasts).Round(time.Second)))
 	case object.Spec.Mode != api.Enforce:
 		return nil, errors.New("say with --for how long it lasts; only the mode Enforce may do without an end")
 	}

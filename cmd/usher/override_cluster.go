@@ -18,13 +18,18 @@ import (
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/routing"
 	"github.com/usher-gateway/usher/routing/adopt"
+	"github.com/usher-gateway/usher/routing/entries"
 )
 
 // createOverride writes an override with the caller's rights, and waits until usher says that it is in force.
 func createOverride(cmd *cobra.Command, t *target, override *routing.Override, timeout time.Duration) error {
 	ctx := cmd.Context()
-	if t.namesGateway() && t.dataDir != "" {
+	byFlag := t.server+t.tokenFile+t.caFile != ""
+	switch {
+	case t.namesGateway() && t.dataDir != "":
 		return errors.New("a gateway without a cluster takes overrides from its --config; print this one with -o yaml")
+	case byFlag && !t.cluster.named():
+		return errors.New("an override is written to a cluster, and not to --server; name it with --context too")
 	}
 	client, err := t.cluster.connect()
 	if err != nil {
@@ -41,41 +46,67 @@ func createOverride(cmd *cobra.Command, t *target, override *routing.Override, t
 		return err
 	}
 	out := cmd.OutOrStdout()
-	fmt.Fprintf(out, "pluginoverride/%s created\n", override.Name)
+	fmt.Fprintf(out, "pluginoverride/%s created at %s\n", override.Name, client.Config().Host)
+	defer fmt.Fprintln(out, "To end it: kubectl delete pluginoverride", override.Name)
 	if timeout == 0 {
 		return nil
 	}
-	ready := awaitOverride(ctx, client, override.Name, timeout)
-	if ready.Status != metav1.ConditionTrue {
-		fmt.Fprintf(out, "It is not in force: %s.\n", oneLine(ready.Message))
-		if ready.Reason == api.ReasonNoPlugin {
-			fmt.Fprintln(out, "An adopted webhook that usher cannot reach goes back to native. It comes back only for "+
-				"an override of all requests that names all webhooks of its configuration, as in 'NAME.*'.")
-		}
-		return errNo
+	ready := awaitOverride(ctx, client, override, timeout)
+	switch ready.Status {
+	case metav1.ConditionTrue:
+		fmt.Fprintf(out, "In force: %s.\n", oneLine(ready.Message))
+		return nil
+	case metav1.ConditionUnknown:
+		fmt.Fprintf(out, "It may be in force, now or later: %s.\n", oneLine(ready.Message))
+		return errUnknown
+	case metav1.ConditionFalse:
 	}
-	fmt.Fprintf(out, "In force: %s.\nTo end it earlier: kubectl delete pluginoverride %s\n",
-		oneLine(ready.Message), override.Name)
-	return nil
+	fmt.Fprintf(out, "It is not in force, but can take effect later: %s.\n", oneLine(ready.Message))
+	if ready.Reason == api.ReasonNoPlugin {
+		fmt.Fprintln(out, "An adopted webhook that usher cannot reach goes back to native. It comes back only for "+
+			"an override of all requests that names all webhooks of its configuration, as in 'NAME.*'.")
+	}
+	return errNo
 }
 
 // awaitOverride gives the Ready condition once it is true or will stay false, or the last one at the timeout.
 //
 // It takes a second at least. That lets the other replicas see the override, and makes the next one the newer.
-func awaitOverride(ctx context.Context, client *cluster.Client, name string, timeout time.Duration) metav1.Condition {
-	ready := metav1.Condition{Message: "usher has not answered; usher status says why"}
+func awaitOverride(
+	ctx context.Context, client *cluster.Client, override *routing.Override, timeout time.Duration,
+) metav1.Condition {
+	unknown := func(why string) metav1.Condition {
+		return metav1.Condition{Status: metav1.ConditionUnknown, Message: why}
+	}
+	ready := unknown("usher has not answered yet; usher status says more")
 	_ = wait.PollUntilContextTimeout(ctx, time.Second, timeout, false, func(ctx context.Context) (bool, error) {
-		stored, err := client.Override(ctx, name)
+		stored, err := client.Override(ctx, override.Name)
 		if err != nil {
-			ready.Message = "its state cannot be read: " + err.Error()
+			if ctx.Err() == nil {
+				ready = unknown("its state cannot be read: " + err.Error())
+			}
 			return apierrors.IsForbidden(err) || apierrors.IsNotFound(err), nil
 		}
 		if found := meta.FindStatusCondition(stored.Status.Conditions, api.Ready); found != nil {
 			ready = *found
 		}
+		if ready.Status == metav1.ConditionTrue && switching(ctx, client, override) {
+			ready = unknown("the apiserver still calls a webhook directly too; kubectl get adoptions says more")
+		}
 		return ready.Reason != "" && ready.Reason != api.ReasonNoPlugin, nil // An adoption may be under way.
 	})
 	return ready
+}
+
+// switching reports whether one of the override's webhooks has a twin, and is not parked yet.
+func switching(ctx context.Context, client *cluster.Client, override *routing.Override) bool {
+	pairs, _ := client.Pairs(ctx) // Without the right to them, the override's own condition has to do.
+	return slices.ContainsFunc(pairs, func(pair entries.Pair) bool {
+		parks := entries.Parks(pair.Original)
+		return pair.Current() && slices.ContainsFunc(pair.Original.Webhooks, func(w entries.Webhook) bool {
+			return parks[w.Name] == "" && override.Matches(adopt.PluginName(pair.Original, w.Name))
+		})
+	})
 }
 
 // checkOverriddenPlugins refuses a name that no plugin has. If it cannot read all names it only warns, because a

@@ -129,7 +129,7 @@ func describePair(pair entries.Pair) string {
 
 func (f *releaseFlags) carryOut(cmd *cobra.Command, client *cluster.Client, held []handover.Holding) error {
 	cmd.Println()
-	if !f.agreed(cmd, "Release these?") {
+	if !f.yes && !agreed(cmd, "Release these?") {
 		return errNo
 	}
 	ctx := cmd.Context()

@@ -5,11 +5,17 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+	regv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/plugins/plugintest"
+	"github.com/usher-gateway/usher/routing/entries"
 )
 
 func overrideYAML(name, spec string) string {
@@ -44,15 +50,19 @@ func TestOverrides(t *testing.T) {
 	apply("o", "plugins: [guard], mode: Warn, namespace: [shop]"+later, "--validate=false").expect(t, 1, "spec.namespace", "unknown field")
 	apply("o", "plugins: [guard], mode: Warn, namespaces: []"+later).expect(t, 1, "spec.namespaces")
 	apply("o", "plugins: [guard], mode: Warn, namespaces: null"+later, "--server-side").expect(t, 1, "spec.namespaces", "may not be empty")
+	apply("o", "plugins: [guard], mode: Warn, namespaces: null"+later).expect(t, 1, "spec.namespaces", "may not be empty")
 	apply("o", "plugins: [guard], mode: Warn").expect(t, 1, "spec.expires", "unless the mode is Enforce")
 	apply("o", `plugins: [guard], mode: Warn, expires: "2001-01-01T00:00:00Z"`).expect(t, 1, "spec.expires", "is in the past")
-	override("gaurd", "--mode", "Off", "--for", "1h").expect(t, 1, "no mutator or validator is named gaurd")
-	override("guard", "--mode", "Off", "--for", "-1h").expect(t, 2, "would have ended already")
+	override("guards", "--mode", "Off", "--for", "1h").expect(t, 1, "no mutator or validator is named guards")
+	override("guard", "--mode", "Off", "--for", "0s").expect(t, 2, "would have ended already")
+	run(t, []string{"KUBECONFIG=" + f.Kubeconfig}, "", binary, "override", "guard", "--mode", "Off", "--for", "14d", "--reason", "x",
+		"--server", "https://127.0.0.1:1").expect(t, 2, "written to a cluster")
 	f.kubectl("", "get", "pluginoverrides").expect(t, 0, "No resources found")
 
 	// An override may come before its plugin.
 	apply("canary", "plugins: [new], mode: Enforce, namespaces: [shop]").expect(t, 0, "Warning: no mutator or validator behind usher is named new")
 	f.awaitOverride("canary", api.ReasonNoPlugin)
+	f.kubectl("", "patch", "pluginoverride", "canary", "--type=merge", "-p", `{"spec":{"namespaces":null}}`).expect(t, 1, "may not be removed")
 	f.tool("usher", "", "status").expect(t, 1, "canary has no effect")
 	warns := func(s *api.Spec) { s.Mode = api.Warn }
 	f.set(f.plugins.Validator("new", plugintest.Deny("the new rule"), plugintest.Labelled("bad", "y"), warns))
@@ -61,7 +71,8 @@ func TestOverrides(t *testing.T) {
 	override("guard", "--mode", "Warn", "--for", "1h", "--name", "migration").expect(t, 0, "In force: guard has mode Warn until", "all requests")
 	f.tryBadPod("default").expect(t, 0, `plugin "guard" was not enforced: the override "migration" sets mode Warn until 2`)
 	f.tryBadPod("shop").expect(t, 1, "the new rule", `is enforced here: the override "canary"`)
-	override("*", "--mode", "Off", "--for", "1h", "-n", "shop", "--group", "system:masters", "--name", "glass").expect(t, 0)
+	override("*", "--mode", "Off", "--for", "1h", "-n", "shop", "--group", "system:masters", "--name", "glass").
+		expect(t, 0, "it wins over migration and canary")
 	f.tryBadPod("shop").expect(t, 0, `the override "glass"`)
 	f.tool("usher", "", "status").expect(t, 0, "migration: guard has mode Warn until", "(a test)", "canary: new has mode Enforce")
 
@@ -96,7 +107,7 @@ func TestOverrides(t *testing.T) {
 func TestABreakGlassForADeadAddon(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
-	c.startUsher()
+	u := c.startUsher()
 	a := c.newAddon("mesh")
 	c.put(webhookConfiguration(api.Mutating, "mesh", a.webhook("inject", plugintest.Allow()), a.webhook("label", plugintest.Allow())))
 	a.server.Close()
@@ -104,9 +115,10 @@ func TestABreakGlassForADeadAddon(t *testing.T) {
 	c.awaitAdoption("mesh", string(api.Native), "cannot call")
 	c.tryBadPod("default").expect(t, 1, "failed calling webhook")
 
+	c.tool("usher", "", "scan", "--server", u.AdminURL).expect(t, 3, "mesh.mutating.inject.mesh.test was not asked, because usher cannot call it")
+
 	c.tool("usher", "", "override", "mesh.*", "--mode", "Off", "--for", "1h", "--reason", "it is down", "--name", "glass").
 		expect(t, 0, "In force: 2 plugins")
-	c.awaitAdoption("mesh", string(api.Adopted))
 	ok(t, c.Barrier(t.Context()))
 	c.tryBadPod("default").expect(t, 0, `plugin "mesh.mutating.inject.mesh.test" was not enforced`)
 
@@ -117,4 +129,29 @@ func TestABreakGlassForADeadAddon(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+// The apiserver can call this webhook, and usher cannot. So it must be native again when its override ends.
+func TestAWebhookOutOfReachIsHandedBackBeforeItsOverrideEnds(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.startUsher()
+	onlyTheAPIServer := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.UserAgent() == "usher" {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		plugintest.Deny("no Pods").ServeHTTP(w, r)
+	})
+	ignored := func(w *entries.Webhook) { w.FailurePolicy = new(regv1.Ignore) }
+	c.put(webhookConfiguration(api.Validating, "policy", c.newAddon("policy").webhook("check", onlyTheAPIServer, ignored)))
+	c.put(newAdoption("policy"))
+	c.awaitAdoption("policy", string(api.Native), "cannot call")
+
+	c.tool("usher", "", "override", "policy.*", "--mode", "Shadow", "--for", "20s", "--reason", "a test", "--name", "o").expect(t, 0)
+	ok(t, c.Barrier(t.Context()))
+	c.tryBadPod("default").expect(t, 0)
+	end := gjson.Get(c.kubectl("", "get", "pluginoverride", "o", "-o", "json").expect(t, 0).stdout, "spec.expires").Time()
+	time.Sleep(time.Until(end))
+	c.tryBadPod("default").expect(t, 1, "no Pods")
 }

@@ -45,20 +45,15 @@ func (c *Client) CreateOverride(ctx context.Context, override *api.PluginOverrid
 
 // UpdateOverrideStatus writes an override's status.
 func (c *Client) UpdateOverrideStatus(ctx context.Context, override *api.PluginOverride) error {
-	body, err := encode(override)
-	if err != nil {
-		return err
-	}
-	_, err = c.overrides().UpdateStatus(ctx, body, metav1.UpdateOptions{FieldManager: FieldManager})
-	return err
+	return updateStatus(ctx, c.overrides(), override)
 }
 
 // compileOverride starts from JSON, because a field that the Go type lacks makes an override invalid.
 func compileOverride(object *unstructured.Unstructured) *routing.Override {
-	// What was decoded from JSON encodes again. Only the spec is read strictly, since a later apiserver may add to the rest.
-	data, _ := (&unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": api.APIVersion, "kind": api.OverrideKind,
-		"metadata": map[string]any{"name": object.GetName()}, "spec": object.Object["spec"],
+	// Of the rest only a part is read strictly, since a later apiserver may add to it.
+	data, _ := (&unstructured.Unstructured{Object: map[string]any{ // What was decoded from JSON encodes again.
+		"apiVersion": api.APIVersion, "kind": api.OverrideKind, "spec": object.Object["spec"],
+		"metadata": map[string]any{"name": object.GetName(), "annotations": object.GetAnnotations()},
 	}}).MarshalJSON()
 	_, invalid := manifest.Document{JSON: data}.Override()
 	decoded, _ := decode[api.PluginOverride](object, nil)

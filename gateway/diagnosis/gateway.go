@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -74,9 +73,12 @@ func (g *Gateway) findings() []Finding {
 	replica := g.Overview.Replica
 	answers := replica.Name + " answers, and runs " + replica.Version
 	findings := []Finding{{Topic: topicGateway, State: OK, Text: answers}}
-	if len(replica.Failing) > 0 {
-		text := replica.Name + " cannot keep up with its " + strings.Join(replica.Failing, " and ")
-		findings = append(findings, Finding{topicGateway, Note, text, "its log says why"})
+	for _, job := range replica.Failing {
+		f := Finding{topicGateway, Note, replica.Name + " cannot keep up with its " + job, "its log says why"}
+		if job == "files" {
+			f.State, f.Text = Problem, replica.Name+" has a bad config file, whose last good version holds"
+		}
+		findings = append(findings, f)
 	}
 	if g.ReplicasErr != nil {
 		text := "not asked for silent replicas: " + cause(g.ReplicasErr)

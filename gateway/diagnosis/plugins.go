@@ -16,7 +16,7 @@ import (
 	"github.com/usher-gateway/usher/routing/entries"
 )
 
-const mendPlugin = "mend the plugin; mode: Warn lets requests through meanwhile"
+const mendPlugin = "mend the plugin; usher override lets requests through meanwhile"
 
 // registration is how the apiserver calls a plugin.
 type registration int

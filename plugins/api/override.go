@@ -64,6 +64,9 @@ type PluginOverrideList struct {
 // In all four lists, * stands for any text.
 //
 // +kubebuilder:validation:XValidation:rule="self.mode == 'Enforce' || has(self.expires)",message="is required, unless the mode is Enforce",fieldPath=".expires",reason=FieldValueRequired
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.namespaces) || has(self.namespaces)",message="may not be removed, which would widen the override; create another one",fieldPath=".namespaces"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.users) || has(self.users)",message="may not be removed, which would widen the override; create another one",fieldPath=".users"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.groups) || has(self.groups)",message="may not be removed, which would widen the override; create another one",fieldPath=".groups"
 type OverrideSpec struct {
 	// Plugins are names of mutators and validators, adopted ones included.
 	// +kubebuilder:validation:MinItems=1

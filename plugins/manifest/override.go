@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"github.com/tidwall/gjson"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/usher-gateway/usher/plugins/api"
@@ -16,8 +17,14 @@ func (d Document) Override() (*api.PluginOverride, field.ErrorList) {
 	override := new(api.PluginOverride)
 	errs := d.Decode(override)
 	// A template that leaves a list blank must not make the override apply to everybody.
+	// kubectl apply sends no such list, and keeps it only in its annotation.
+	applied := override.Annotations[corev1.LastAppliedConfigAnnotation]
 	for _, list := range []string{"namespaces", "users", "groups"} {
-		if value := gjson.GetBytes(d.JSON, "spec."+list); value.Exists() && value.Type == gjson.Null {
+		value := gjson.GetBytes(d.JSON, "spec."+list)
+		if !value.Exists() {
+			value = gjson.Get(applied, "spec."+list)
+		}
+		if value.Exists() && value.Type == gjson.Null {
 			errs = append(errs, field.Required(field.NewPath("spec", list), "the list may not be empty"))
 		}
 	}

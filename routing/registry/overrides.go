@@ -39,7 +39,8 @@ func (f *Files) setOverrides(byFile map[string][]fileOverride) error {
 		for _, o := range byFile[file] {
 			name := o.override.Name
 			if first, taken := positions[name]; taken {
-				errs = append(errs, fmt.Errorf("%s: metadata.name: %q is already defined at %s", o.position, name, first))
+				errs = append(errs,
+					fmt.Errorf("%s: metadata.name: %q is already defined at %s", o.position, name, first))
 			}
 			positions[name] = o.position
 			all = append(all, o.override)

@@ -62,7 +62,7 @@ func (r *Reconciler) decide(ctx context.Context, pair entries.Pair, adoption *ap
 	}
 	var ready []*routing.Plugin
 	if d.obstacle == "" && !d.undecided {
-		ready, d.obstacle = r.trials.check(pair, m.plugins, r.config.Excused)
+		ready, d.obstacle = r.trials.check(pair, m.plugins)
 	} else {
 		r.trials.forget(pair)
 	}

@@ -53,9 +53,9 @@ type Config struct {
 	Namespace string
 	Compiler  *routing.Compiler
 	Caller    Caller
-	// Excused reports whether an override keeps a webhook from being enforced for all requests. Such a webhook is
-	// adopted even if usher cannot call it, or a break-glass would end when the webhook went back to native.
-	Excused func(*routing.Plugin) bool
+	// Excused reports whether overrides keep a webhook from being enforced for all requests, at a time. Such a
+	// webhook is adopted even if usher cannot call it, or a break-glass would end when it went back to native.
+	Excused func(*routing.Plugin, time.Time) bool
 	// CertManager reports whether cert-manager issues usher's certificate.
 	CertManager func(context.Context) bool
 	Events      record.EventRecorder
@@ -78,7 +78,7 @@ type name struct {
 
 // New returns the reconciler for one term of a leader.
 func New(config Config) *Reconciler {
-	return &Reconciler{config: config, trials: newTrials(config.Caller), names: map[string]*name{}}
+	return &Reconciler{config: config, trials: newTrials(config.Caller, config.Excused), names: map[string]*name{}}
 }
 
 // Watch follows the Adoptions and all configurations, and makes the trial calls.

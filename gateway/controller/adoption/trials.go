@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/usher-gateway/usher/gateway/controller/configuration"
 	"github.com/usher-gateway/usher/routing"
+	"github.com/usher-gateway/usher/routing/adopt"
 	"github.com/usher-gateway/usher/routing/entries"
 )
 
@@ -19,6 +21,9 @@ const (
 	giveUpAfter = 20 * time.Second
 	retryEvery  = 10 * time.Second
 	tick        = 50 * time.Millisecond
+	// handBackAhead is how long before the end of its override a webhook that usher cannot call goes back to native.
+	// The apiserver may be able to call it, and must do so from that end on.
+	handBackAhead = 5 * time.Second
 )
 
 // Caller reaches webhooks as the gateway does. The plugins are those of one configuration at one server.
@@ -31,7 +36,8 @@ type Caller interface {
 
 // trials finds out, in the background, whether usher can call the webhooks that are to be adopted.
 type trials struct {
-	caller Caller
+	caller  Caller
+	excused func(*routing.Plugin, time.Time) bool
 
 	mu sync.Mutex
 	// servers has those of each pair, by their base URL.
@@ -45,6 +51,10 @@ type server struct {
 	// problem is set, and failing is the start of the first check that failed, while it cannot be reached.
 	problem string
 	failing time.Time
+	// spared are the plugins that are adopted in spite of the problem, because of an override.
+	spared []*routing.Plugin
+	// neverServed says that the problem is older than its entries, so it gets no time to recover either.
+	neverServed bool
 
 	// edited says that its address or CA has changed since the problem was noted.
 	edited   bool
@@ -52,15 +62,18 @@ type server struct {
 	checking bool
 }
 
-func newTrials(caller Caller) *trials {
-	return &trials{caller: caller, servers: map[configuration.Key]map[string]*server{}}
+func newTrials(caller Caller, excused func(*routing.Plugin, time.Time) bool) *trials {
+	return &trials{caller: caller, excused: excused, servers: map[configuration.Key]map[string]*server{}}
+}
+
+// needed reports whether a webhook's answers count for any request, or soon will.
+func (t *trials) needed(p *routing.Plugin) bool {
+	return !t.excused(p, time.Now()) || !t.excused(p, time.Now().Add(handBackAhead))
 }
 
 // check gives the webhooks that may have an entry in the twin, or says why the pair must stay native.
 // It has the pair's servers watched from now on, and never waits for them.
-func (t *trials) check(
-	pair entries.Pair, plugins []*routing.Plugin, excused func(*routing.Plugin) bool,
-) (ready []*routing.Plugin, obstacle string) {
+func (t *trials) check(pair entries.Pair, plugins []*routing.Plugin) (ready []*routing.Plugin, obstacle string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	servers := t.follow(configuration.Key{Type: pair.Type, Name: pair.Name}, plugins)
@@ -68,10 +81,12 @@ func (t *trials) check(
 		s := servers[entries.BaseURL(p.Spec.ClientConfig)]
 		// A webhook that has no entry runs before those that have one, so it gets no time to recover.
 		inForce := pair.Entry(p.Adopted.Webhook) != nil && !pair.Leaving()
+		s.neverServed = s.problem != "" && (s.neverServed || !inForce)
 		switch {
-		case excused(p):
+		case s.problem != "" && !t.needed(p):
+			s.spared = append(s.spared, p)
 			ready = append(ready, p)
-		case s.problem != "" && (!inForce || time.Since(s.failing) >= giveUpAfter):
+		case s.problem != "" && (!inForce || s.neverServed || time.Since(s.failing) >= giveUpAfter):
 			return nil, s.problem
 		case s.passed || pair.Entry(p.Adopted.Webhook) != nil:
 			ready = append(ready, p)
@@ -101,7 +116,7 @@ func (t *trials) follow(key configuration.Key, plugins []*routing.Plugin) map[st
 			s.next = time.Time{} // a controller may have filled in the CA
 			s.edited = true
 		}
-		s.plugins = theirs
+		s.plugins, s.spared = theirs, nil
 	}
 	return servers
 }
@@ -127,6 +142,10 @@ func (t *trials) run(ctx context.Context, changed func(name string)) {
 		t.mu.Lock()
 		for key, servers := range t.servers {
 			for _, s := range servers {
+				if slices.ContainsFunc(s.spared, t.needed) {
+					s.spared = nil
+					changed(key.Name)
+				}
 				if s.checking || time.Now().Before(s.next) {
 					continue
 				}
@@ -167,7 +186,7 @@ func (t *trials) examine(ctx context.Context, s *server, before server) bool {
 	}
 	// An error's text can differ each time, by a port or the clock, and the status repeats it.
 	if err != nil && (s.problem == "" || before.edited) {
-		s.problem = fmt.Sprintf("usher cannot call %v", err)
+		s.problem = fmt.Sprintf("%s %v", adopt.CannotCall, err)
 		s.edited = false
 	}
 	return !s.passed || !before.passed

@@ -256,7 +256,7 @@ func (w *world) elect() func(time.Duration) {
 			api.Mutating: controllertest.Lister[entries.Configuration]{}, api.Validating: w.stored,
 		},
 		Address: regv1.WebhookClientConfig{URL: new("https://usher.test")}, Caller: w,
-		Excused:     func(*routing.Plugin) bool { return false },
+		Excused:     func(*routing.Plugin, time.Time) bool { return false },
 		CertManager: func(context.Context) bool { return false }, Events: new(record.FakeRecorder),
 		Fence: func(context.Context) error {
 			if term != w.term {

@@ -30,12 +30,13 @@ type OverrideReconciler struct {
 
 // Watch follows the overrides, and what comes of registering the plugins.
 func (r *OverrideReconciler) Watch(ctx context.Context, enqueue func(string)) {
-	r.Overrides.Subscribe(ctx, enqueue)
-	r.Outcome.Subscribe(ctx, func() {
+	all := func() {
 		for _, o := range r.Overrides.List() {
 			enqueue(o.Name)
 		}
-	})
+	}
+	r.Overrides.Subscribe(ctx, func(string) { all() }) // A message names the others that it wins over.
+	r.Outcome.Subscribe(ctx, all)
 }
 
 // Reconcile writes the condition if it differs, and comes back when the override expires.

@@ -130,6 +130,18 @@ spec:
               message: is required, unless the mode is Enforce
               reason: FieldValueRequired
               rule: self.mode == 'Enforce' || has(self.expires)
+            - fieldPath: .namespaces
+              message: may not be removed, which would widen the override; create
+                another one
+              rule: '!has(oldSelf.namespaces) || has(self.namespaces)'
+            - fieldPath: .users
+              message: may not be removed, which would widen the override; create
+                another one
+              rule: '!has(oldSelf.users) || has(self.users)'
+            - fieldPath: .groups
+              message: may not be removed, which would widen the override; create
+                another one
+              rule: '!has(oldSelf.groups) || has(self.groups)'
           status:
             description: OverrideStatus is what usher has observed of an override.
             properties:
