@@ -173,13 +173,17 @@ func TestFaultAReplicaIsKilled(t *testing.T) {
 func TestFaultAnIgnorePluginHangs(t *testing.T) {
 	f := newFleet(t)
 	flaky := f.plugins.Validator("flaky", plugintest.Allow(), plugintest.Ignore, plugintest.Timeout(1))
+	// The apiserver may send an entry's calls to one replica alone, and then only that one's breaker opens.
 	breakers := func(want float64) {
 		t.Helper()
 		eventually(t, func() error {
+			var flaky, guard float64
 			for _, u := range f.live() {
-				if f.gauge(u, `usher_plugin_breaker_open{plugin="flaky"}`) != want || f.gauge(u, `usher_plugin_breaker_open{plugin="guard"}`) != 0 {
-					return fmt.Errorf("the breakers are not %v and 0", want)
-				}
+				flaky = max(flaky, f.gauge(u, `usher_plugin_breaker_open{plugin="flaky"}`))
+				guard = max(guard, f.gauge(u, `usher_plugin_breaker_open{plugin="guard"}`))
+			}
+			if flaky != want || guard != 0 {
+				return fmt.Errorf("the breakers are %v and %v, not %v and 0", flaky, guard, want)
 			}
 			return nil
 		})
