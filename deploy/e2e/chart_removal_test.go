@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -78,6 +79,13 @@ func TestChartHandsAdoptionsBackHoweverItIsRemoved(t *testing.T) {
 	t.Log("the namespace first")
 	ok(t, in.Client.CoreV1().Namespaces().Delete(t.Context(), rig.Namespace, metav1.DeleteOptions{}))
 	began := time.Now()
+	// The leader releases too. Until the watchdog is done, one of them can mark an original once more.
+	eventually(t, func() error {
+		if !strings.Contains(in.watchdogPod.Log(), `"Ejected"`) {
+			return errors.New("the watchdog has not ejected")
+		}
+		return nil
+	})
 	a.await(a.handedBack)
 	took := time.Since(began).Round(time.Millisecond)
 	t.Logf("the watchdog handed all back after %v, of the %v that it has", took, namespaceGrace)
