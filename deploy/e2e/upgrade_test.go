@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -127,10 +128,17 @@ func TestUpgradeRollsUnderLoad(t *testing.T) {
 	up, oldLeader := newUpgrade(t)
 	// The second old replica cannot take the Lease. So a new replica is certain to lead while an old one serves.
 	oldFollower := up.addBinary(up.old, up.readOnlyKubeconfig())
-	var sent, wrong atomic.Int64
+	var sent, wrong, broken atomic.Int64
+	var onlyNew atomic.Bool
+	brokenConnection := regexp.MustCompile(`failed to call webhook: .*(EOF|broken pipe|connection reset)`)
 	stop := underLoad(t, 4, func() {
-		err := up.checkPod(int(sent.Add(1)))
-		if err != nil && t.Context().Err() == nil && wrong.Add(1) <= 5 {
+		oldServes := !onlyNew.Load()
+		switch err := up.checkPod(int(sent.Add(1))); {
+		case err == nil || t.Context().Err() != nil:
+		case oldServes && brokenConnection.MatchString(err.Error()) && broken.Add(1) <= 2:
+			// The release closes a spare connection after ten seconds, and the apiserver may be using it just then.
+			t.Log("refused while a released replica served:", err)
+		case wrong.Add(1) <= 5:
 			t.Error(err)
 		}
 	})
@@ -156,6 +164,7 @@ func TestUpgradeRollsUnderLoad(t *testing.T) {
 	up.addBinary(binary, up.Kubeconfig)
 	ok(t, up.released("mesh")) // Nothing takes a twin away again, so none has been written so far.
 	up.retire(oldFollower)
+	onlyNew.Store(true)
 	phase("two new replicas", firstNew)
 	up.awaitAdoption("mesh", string(api.Adopted))
 	stop()
