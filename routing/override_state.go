@@ -50,7 +50,8 @@ func (o *Override) State(table *Table, ejectedBy string, now time.Time) Override
 	}
 	plugins := slices.DeleteFunc(slices.Clone(table.Plugins), func(p *Plugin) bool { return !o.Names(p) })
 	named := Names(plugins)
-	missing := "no mutator or validator behind usher is named " + strings.Join(o.Unmatched(named), " or ")
+	unmatched := o.Unmatched(named)
+	missing := "no mutator or validator behind usher is named " + strings.Join(unmatched, " or ")
 	if len(named) == 0 {
 		return OverrideState{Reason: api.ReasonNoPlugin, Message: missing}
 	}
@@ -59,7 +60,7 @@ func (o *Override) State(table *Table, ejectedBy string, now time.Time) Override
 		subject = fmt.Sprintf("%d plugins (%s) have", len(named), strings.Join(spec.Plugins, ", "))
 	}
 	message := fmt.Sprintf("%s %s, for %s", subject, spec.Effect(), o.Scope())
-	if len(o.Unmatched(named)) > 0 {
+	if len(unmatched) > 0 {
 		message += "; " + missing
 	}
 	newer, older := o.rivals(table.Environment.Overrides.All(), plugins, now)
