@@ -202,9 +202,12 @@ func (p *consoleTab) press(keys string) {
 	}
 }
 
+// click takes the pointer away afterwards, since a list under it holds still.
 func (p *consoleTab) click(selector string) {
 	p.Helper()
 	p.do(chromedp.Click(chromedp.CSS(selector)))
+	_, err := chromedp.Call(p.ctx, input.DispatchMouseEvent, input.DispatchMouseEventParams{Type: "mouseMoved"})
+	ok(p.T, err)
 }
 
 func (p *consoleTab) choose(name, value string) {
