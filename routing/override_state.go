@@ -50,7 +50,7 @@ func (o *Override) State(table *Table, ejectedBy string, now time.Time) Override
 	}
 	plugins := slices.DeleteFunc(slices.Clone(table.Plugins), func(p *Plugin) bool { return !o.Names(p) })
 	named := Names(plugins)
-	unmatched := o.Unmatched(named)
+	unmatched := Unmatched(spec.Plugins, named)
 	missing := "no mutator or validator behind usher is named " + strings.Join(unmatched, " or ")
 	if len(named) == 0 {
 		return OverrideState{Reason: api.ReasonNoPlugin, Message: missing}
@@ -100,5 +100,5 @@ func disjoint(a, b []string) bool {
 	if len(a) == 0 || len(b) == 0 || slices.ContainsFunc(a, wild) && slices.ContainsFunc(b, wild) {
 		return false
 	}
-	return !slices.ContainsFunc(a, anyOf(b...).MatchString) && !slices.ContainsFunc(b, anyOf(a...).MatchString)
+	return !AnyFits(a, b...) && !AnyFits(b, a...)
 }

@@ -3,14 +3,19 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/usher-gateway/usher/gateway/admin"
 	"github.com/usher-gateway/usher/gateway/observe/decision"
 	"github.com/usher-gateway/usher/gateway/observe/story"
+	"github.com/usher-gateway/usher/plugins/client"
+	"github.com/usher-gateway/usher/routing"
 )
 
 const (
@@ -91,6 +96,7 @@ func (o *decisionsOptions) run(cmd *cobra.Command, object string) error {
 	switch {
 	case len(list.Items) == 0:
 		cmd.PrintErrln(o.nothingFound(list))
+		o.warnOfUnknownPlugin(cmd, gateway)
 	case list.Continue != "" && o.output == "":
 		cmd.PrintErrln("There may be older requests, which a higher --limit shows.")
 	}
@@ -130,6 +136,24 @@ func warnOfReplicas(cmd *cobra.Command, list story.List) {
 		if replica.Error != "" {
 			warn(cmd, fmt.Sprintf("the decisions of %s are missing: %s", replica.Name, replica.Error))
 		}
+	}
+}
+
+// warnOfUnknownPlugin only warns, because a plugin's decisions are kept after it is deleted.
+func (o *decisionsOptions) warnOfUnknownPlugin(cmd *cobra.Command, gateway *client.Client) {
+	if o.query.Plugin == "" {
+		return
+	}
+	var overview admin.Overview
+	if _, err := gateway.Do(cmd.Context(), http.MethodGet, "/v1/overview", nil, &overview); err != nil {
+		return // A team that reads only its namespace may not list the plugins.
+	}
+	var names []string
+	for _, p := range overview.Plugins {
+		names = append(names, p.Name)
+	}
+	if !slices.Contains(names, o.query.Plugin) {
+		warn(cmd, routing.NoSuchPlugin(o.query.Plugin, names))
 	}
 }
 

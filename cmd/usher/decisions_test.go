@@ -100,6 +100,7 @@ func TestDecisions(t *testing.T) {
 		}
 	}
 	usher(t, "", "decisions -n shop deploy/we"+gateway, exitNo, `No request matches in the namespace "shop". usher has all of the last`)
+	usher(t, "", "decisions -n shop --plugin mesh"+gateway, 0, "No request matches", "did you mean a-mesh?")
 	usher(t, "", "decisions -n shop pod/job-abcde"+gateway, 0, "no validator saw the name job-abcde", "shop/job-*: CHANGED",
 		"the apiserver may have refused it afterwards")
 	usher(t, "", "decisions pod/global"+gateway, 0, "Pod global: ALLOWED")

@@ -38,6 +38,7 @@ func createOverride(cmd *cobra.Command, t *target, override *routing.Override, t
 	if err := checkOverriddenPlugins(cmd, t, client, override); err != nil {
 		return err
 	}
+	warnOfUnknownNamespaces(cmd, client, override.Object.Spec.Namespaces)
 	_, err = client.CreateOverride(ctx, override.Object)
 	if apierrors.IsNotFound(err) {
 		cmd.PrintErrln("error: the CRD of PluginOverride is not installed; apply the chart's crds folder")
@@ -112,8 +113,9 @@ func switching(ctx context.Context, client *cluster.Client, override *routing.Ov
 // checkOverriddenPlugins refuses a name that no plugin has. If it cannot read all names it only warns, because a
 // break-glass must work even then.
 func checkOverriddenPlugins(cmd *cobra.Command, t *target, client *cluster.Client, override *routing.Override) error {
+	patterns := override.Object.Spec.Plugins
 	names, err := storedPluginNames(cmd.Context(), client)
-	if len(override.Unmatched(names)) == 0 {
+	if len(routing.Unmatched(patterns, names)) == 0 {
 		return nil
 	}
 	if gateway := askGateway(cmd.Context(), t); gateway.OverviewErr == nil { // It has the plugins of its files too.
@@ -123,16 +125,29 @@ func checkOverriddenPlugins(cmd *cobra.Command, t *target, client *cluster.Clien
 			}
 		}
 	}
-	unknown := strings.Join(override.Unmatched(names), " or ")
+	unknown := routing.Unmatched(patterns, names)
 	switch {
-	case unknown == "":
+	case len(unknown) == 0:
 	case err != nil:
-		warn(cmd, fmt.Sprintf("cannot tell whether a plugin is named %s: %v", unknown, err))
+		warn(cmd, fmt.Sprintf("cannot tell whether a plugin is named %s: %v", strings.Join(unknown, " or "), err))
 	default:
-		cmd.PrintErrf("error: no mutator or validator is named %s; usher plugin list has the names\n", unknown)
+		cmd.PrintErrln("error:", routing.NoSuchPlugin(unknown[0], names))
 		return errNo
 	}
 	return nil
+}
+
+// warnOfUnknownNamespaces only warns, because an override may come before its namespace.
+func warnOfUnknownNamespaces(cmd *cobra.Command, client *cluster.Client, patterns []string) {
+	for _, name := range patterns {
+		if strings.Contains(name, "*") {
+			continue
+		}
+		_, err := client.Kubernetes.CoreV1().Namespaces().Get(cmd.Context(), name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			warn(cmd, fmt.Sprintf("there is no namespace %q", name))
+		}
+	}
 }
 
 // storedPluginNames includes the webhooks that have an Adoption but are native at present, as a dead one is.

@@ -228,7 +228,7 @@ func TestProductionPluginsAreCalledOnlyAtTheirAddresses(t *testing.T) {
 	usher(t, deployedPlugins, "test a.yaml --config - --address *="+plain.URL, 0)
 
 	for _, bad := range [][2]string{
-		{"--address label.addon.test=" + plain.URL, "--address label.addon.test: no mutator or validator has this name; the config has " + adopted},
+		{"--address label.addon.test=" + plain.URL, `--address: no mutator or validator is named "label.addon.test"; did you mean ` + adopted},
 		{"--address x*=" + plain.URL, "no mutator or validator"},
 		{"--address policy", "must be NAME=URL"},
 		{"--address policy=localhost:8080", "must be NAME=URL"},
@@ -337,9 +337,9 @@ func TestBadCasesAreNamedAndNoneRuns(t *testing.T) {
 		{caseOfPod + "expect: {deniedBy: []}", "expect.deniedBy: Invalid value: names no plugin"},
 		{caseOfPod + "expect: {deniedBy: [{p: x}]}", "must be a list of plugins, or a mapping"},
 		{caseOfPod + "expect:\n  deniedBy:\n    p: 403", "a.yaml:7: expect.deniedBy.p: Invalid value: must be a string"},
-		{caseOfPod + "expect:\n  deniedBy:\n    q: x", `a.yaml:7: expect.deniedBy[q]: Invalid value: "q": no mutator or validator has this name; the config has p`},
-		{caseOfPod + "expect:\n  notCalled:\n  - p\n  - q*", `a.yaml:8: expect.notCalled[1]: Invalid value: "q*"`},
-		{caseOfPod + "expect: {called: [q]}", `expect.called[0]: Invalid value: "q"`},
+		{caseOfPod + "expect:\n  deniedBy:\n    q: x", `a.yaml:7: expect.deniedBy[q]: Invalid value: no mutator or validator is named "q"; the names are p`},
+		{caseOfPod + "expect:\n  notCalled:\n  - p\n  - q*", `a.yaml:8: expect.notCalled[1]: Invalid value: no mutator or validator is named "q*"`},
+		{caseOfPod + "expect: {called: [q]}", `expect.called[0]: Invalid value: no mutator or validator is named "q"`},
 		{caseOfPod + "expect: {called: []}", `write notCalled: ["*"]`},
 		{caseOfPod + "expect:\n  allowed: true\n  warnings:", "a.yaml:7: expect.warnings: Required value"},
 		{caseOfPod + "expect: {unchanged: false}", "write either unchanged: true"},

@@ -53,11 +53,13 @@ func TestOverrides(t *testing.T) {
 	apply("o", "plugins: [guard], mode: Warn, namespaces: null"+later).expect(t, 1, "spec.namespaces", "may not be empty")
 	apply("o", "plugins: [guard], mode: Warn").expect(t, 1, "spec.expires", "unless the mode is Enforce")
 	apply("o", `plugins: [guard], mode: Warn, expires: "2001-01-01T00:00:00Z"`).expect(t, 1, "spec.expires", "is in the past")
-	override("guards", "--mode", "Off", "--for", "1h").expect(t, 1, "no mutator or validator is named guards")
+	override("guards", "--mode", "Off", "--for", "1h").expect(t, 1, `no mutator or validator is named "guards"; did you mean guard?`)
 	override("guard", "--mode", "Off", "--for", "0s").expect(t, 2, "would have ended already")
 	run(t, []string{"KUBECONFIG=" + f.Kubeconfig}, "", binary, "override", "guard", "--mode", "Off", "--for", "14d", "--reason", "x",
 		"--server", "https://127.0.0.1:1").expect(t, 2, "written to a cluster")
 	f.kubectl("", "get", "pluginoverrides").expect(t, 0, "No resources found")
+	override("guard", "--mode", "Enforce", "-n", "shop,shpo,sh*", "--name", "typo").expect(t, 0, `Warning: there is no namespace "shpo"`)
+	f.kubectl("", "delete", "pluginoverride", "typo").expect(t, 0)
 
 	// An override may come before its plugin.
 	apply("canary", "plugins: [new], mode: Enforce, namespaces: [shop]").expect(t, 0, "Warning: no mutator or validator behind usher is named new")

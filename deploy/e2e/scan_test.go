@@ -147,7 +147,7 @@ func scanByOwner(c scanCluster) {
 
 	c.scan("").expect(t, 0, "Scanned 0 objects of the namespace default", "No plugin has judged any")
 	c.scan("-n usher-system").expect(t, 0, "No plugin sees usher's own namespace")
-	c.scan("-A --plugin pinned").expect(t, 2, `there is no plugin "pinned"; did you mean pinned-images?`)
+	c.scan("-A --plugin pinned").expect(t, 2, `no mutator or validator is named "pinned"; did you mean pinned-images?`)
 	c.scan("-n shpo").expect(t, 2, `there is no namespace "shpo"`)
 
 	metrics, err := fetchPlain(t.Context(), c.usher.MetricsURL+"/metrics")

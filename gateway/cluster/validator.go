@@ -73,7 +73,7 @@ func validateOverride(request *webhook.Request, table *routing.Table) webhook.Re
 		return webhook.Response{Result: &apierrors.NewInvalid(kind, o.Name, invalid).ErrStatus}
 	}
 	response := webhook.Allow()
-	if unknown := o.Unmatched(o.State(table, "", now).Plugins); len(unknown) > 0 {
+	if unknown := routing.Unmatched(o.Object.Spec.Plugins, o.State(table, "", now).Plugins); len(unknown) > 0 {
 		response.Warnings = []string{"no mutator or validator behind usher is named " + strings.Join(unknown, " or ")}
 	}
 	return response

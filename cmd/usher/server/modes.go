@@ -33,6 +33,7 @@ func (s *Server) openDataDir(ctx context.Context) (admin.Backend, error) {
 	s.registry = registry.New(routing.Environment{
 		Namespace: s.config.Address.Namespace, Overrides: new(routing.Overrides),
 	})
+	s.kubeMinor = func() int { return 0 }
 	s.planner = entries.NewPlanner(s.registry.Table, func(*routing.Table) entries.Input {
 		return entries.Input{KubeMinor: defaults.AssumedMinor, Reproduces: defaults.Reproduces}
 	})
@@ -89,12 +90,12 @@ func (s *Server) joinCluster(ctx context.Context) (admin.Backend, error) {
 	})
 	discovery := cluster.NewDiscovery(client.RESTMapper, caches.CRDs.List)
 	s.replica.discovery = discovery
-	kubeMinor := client.KubeMinor(ctx)
+	s.kubeMinor = client.KubeMinor(ctx)
 	s.planner = entries.NewPlanner(s.registry.Table, func(table *routing.Table) entries.Input {
 		own := caches.OwnConfigurations()
 		return entries.Input{
 			Resources:   discovery.Resources(table.Plugins),
-			KubeMinor:   kubeMinor(),
+			KubeMinor:   s.kubeMinor(),
 			Reproduces:  defaults.Reproduces,
 			Slots:       entries.Slots(own),
 			Foreign:     configuration.Foreign(own),

@@ -49,6 +49,7 @@ type Server struct {
 	planner    *entries.Planner
 	files      *registry.Files // nil without --config
 	replica    *replica        // nil without a cluster
+	kubeMinor  func() int      // gives 0 without a cluster
 	healths    healths
 	tls        credentials
 	upstream   upstream.Config
@@ -130,7 +131,9 @@ func (s *Server) serve(ctx context.Context, backend admin.Backend) error {
 	}
 	s.pool = upstream.NewPool(s.upstream)
 	load := new(traffic)
-	s.scanner = scan.New(s.registry.Table, s.upstream, load.busy, s.log)
+	s.scanner = scan.New(scan.Config{
+		Table: s.registry.Table, KubeMinor: s.kubeMinor, Upstream: s.upstream, Busy: load.busy, Log: s.log,
+	})
 	s.background.Go(func() { s.retire(ctx) })
 	s.startHealth(ctx, peers)
 	s.dispatcher = dispatch.New(s.pool, s.log)

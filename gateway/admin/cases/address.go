@@ -23,6 +23,7 @@ type address struct {
 // parseAddresses reads NAME=URL. Each name must fit a plugin.
 func parseAddresses(given []string, plugins []*routing.Plugin) ([]address, error) {
 	var addresses []address
+	names := routing.Names(plugins)
 	for _, text := range given {
 		pattern, raw, _ := strings.Cut(text, "=")
 		target, err := url.Parse(raw)
@@ -30,8 +31,8 @@ func parseAddresses(given []string, plugins []*routing.Plugin) ([]address, error
 		case err != nil || !strings.Contains(raw, "://"):
 			// The URL is not quoted back, since it may hold a password.
 			return nil, errors.New("--address must be NAME=URL, such as my-plugin=http://127.0.0.1:8080")
-		case !slices.ContainsFunc(plugins, func(p *routing.Plugin) bool { return matches(pattern, p.Name) }):
-			return nil, fmt.Errorf("--address %s: %s", pattern, noSuchPlugin(pattern, plugins))
+		case !routing.AnyFits([]string{pattern}, names...):
+			return nil, errors.New("--address: " + routing.NoSuchPlugin(pattern, names))
 		case slices.ContainsFunc(addresses, func(a address) bool { return a.pattern == pattern }):
 			return nil, fmt.Errorf("--address %s: is given twice", pattern)
 		}
@@ -47,7 +48,7 @@ func addressOf(p *routing.Plugin, addresses []address) *address {
 		if a.pattern == p.Name {
 			return &a
 		}
-		if matches(a.pattern, p.Name) && (best == nil || len(a.pattern) >= len(best.pattern)) {
+		if routing.Fits(a.pattern, p.Name) && (best == nil || len(a.pattern) >= len(best.pattern)) {
 			best = &a
 		}
 	}

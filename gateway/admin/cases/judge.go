@@ -132,7 +132,7 @@ func (t *trial) checkCalls() (problems []string) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.calls)) {
-		if slices.ContainsFunc(expect.notCalled, func(pattern string) bool { return matches(pattern, name) }) {
+		if routing.AnyFits(expect.notCalled, name) {
 			problems = append(problems, name+" should not be called, but was")
 		}
 	}

@@ -2,8 +2,6 @@ package cases
 
 import (
 	"errors"
-	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -97,30 +95,4 @@ func (r *pluginReader) add(p *routing.Plugin, doc manifest.Document, name *field
 		r.plugins = append(r.plugins, p)
 	}
 	return nil
-}
-
-// matches reports whether a name fits a pattern, in which * stands for any text.
-func matches(pattern, name string) bool {
-	matched, _ := path.Match(pattern, name) // A malformed pattern matches nothing, and is reported as unknown.
-	return matched
-}
-
-// maxSuggestions is how many names an error lists.
-const maxSuggestions = 8
-
-// noSuchPlugin words an unknown name. Names that contain it come first, as an adopted webhook's contains its own.
-func noSuchPlugin(name string, plugins []*routing.Plugin) string {
-	var near, far []string
-	for _, known := range slices.Sorted(slices.Values(routing.Names(plugins))) {
-		if strings.Contains(known, name) {
-			near = append(near, known)
-		} else {
-			far = append(far, known)
-		}
-	}
-	names := slices.Concat(near, far)
-	if more := len(names) - maxSuggestions; more > 0 {
-		names = append(names[:maxSuggestions], fmt.Sprintf("and %d more", more))
-	}
-	return "no mutator or validator has this name; the config has " + strings.Join(names, ", ")
 }

@@ -95,12 +95,13 @@ func (r *Runner) CheckNames(cases []*Case) error {
 	for _, p := range r.plugins {
 		byName[p.Name] = p
 	}
+	names := routing.Names(r.plugins)
 	var all []error
 	for _, c := range cases {
 		var errs field.ErrorList
 		check := func(at *field.Path, name string, known bool) {
 			if !known {
-				errs = append(errs, field.Invalid(at, name, noSuchPlugin(name, r.plugins)))
+				errs = append(errs, invalid(at, routing.NoSuchPlugin(name, names)))
 			}
 		}
 		for _, name := range slices.Sorted(maps.Keys(c.expect.denials)) {
@@ -110,8 +111,7 @@ func (r *Runner) CheckNames(cases []*Case) error {
 			check(atExpect.Child("called").Index(i), name, byName[name] != nil)
 		}
 		for i, pattern := range c.expect.notCalled {
-			fits := func(p *routing.Plugin) bool { return matches(pattern, p.Name) }
-			check(atExpect.Child("notCalled").Index(i), pattern, slices.ContainsFunc(r.plugins, fits))
+			check(atExpect.Child("notCalled").Index(i), pattern, routing.AnyFits([]string{pattern}, names...))
 		}
 		for _, name := range slices.Sorted(maps.Keys(c.assumed)) {
 			at, p := field.NewPath("assumeConditions").Key(name), byName[name]

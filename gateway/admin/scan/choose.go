@@ -2,26 +2,16 @@ package scan
 
 import (
 	"fmt"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/routing"
 )
 
-// maxNames is how many plugins a message lists.
-const maxNames = 20
-
 // choice is the plugins that an inquiry names, with * for any text. If it names none, it means all.
 type choice []string
 
-func (c choice) has(name string) bool {
-	return len(c) == 0 || slices.ContainsFunc(c, func(pattern string) bool {
-		matched, _ := path.Match(pattern, name) // A malformed pattern matches nothing, and is reported as unknown.
-		return matched
-	})
-}
+func (c choice) has(name string) bool { return len(c) == 0 || routing.AnyFits(c, name) }
 
 // plugins gives those of a table. Each name must be that of a plugin, or of a native webhook.
 func (c choice) plugins(table *routing.Table, natives []Native) ([]*routing.Plugin, error) {
@@ -33,16 +23,14 @@ func (c choice) plugins(table *routing.Table, natives []Native) ([]*routing.Plug
 	for _, n := range natives {
 		known = append(known, n.Plugin)
 	}
-	for _, name := range c {
-		switch {
-		case slices.ContainsFunc(known, choice{name}.has):
-		case table.Plugin(name) != nil:
-			return nil, badRequest("the plugin %q is a converter, and judges no object", name)
-		default:
-			return nil, badRequest("there is no plugin %.253q; %s", name, offer(all, name))
-		}
+	unknown := routing.Unmatched(c, known)
+	switch {
+	case len(unknown) == 0:
+		return slices.DeleteFunc(all, func(p *routing.Plugin) bool { return !c.has(p.Name) }), nil
+	case table.Plugin(unknown[0]) != nil:
+		return nil, badRequest("the plugin %q is a converter, and judges no object", unknown[0])
 	}
-	return slices.DeleteFunc(all, func(p *routing.Plugin) bool { return !c.has(p.Name) }), nil
+	return nil, badRequest("%s", routing.NoSuchPlugin(unknown[0], routing.Names(all)))
 }
 
 // missing says which of the chosen webhooks cannot be asked. That is a gap if one is named, or is native only
@@ -64,17 +52,4 @@ func (c choice) missing(natives []Native) (gaps, notes []string) {
 		notes = []string{fmt.Sprintf("Not asked were the webhooks that are not behind usher, %d in all.", others)}
 	}
 	return gaps, notes
-}
-
-// offer names the plugins that may have been meant. Adopted webhooks have long names, of which people type a part.
-func offer(all []*routing.Plugin, given string) string {
-	names := routing.Names(all)
-	alike := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.Contains(name, given) })
-	switch {
-	case len(alike) > 0:
-		return "did you mean " + strings.Join(alike[:min(len(alike), maxNames)], " or ") + "?"
-	case len(names) == 0 || len(names) > maxNames:
-		return "usher plugin list shows them"
-	}
-	return "usher has " + strings.Join(names, ", ")
 }

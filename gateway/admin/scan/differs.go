@@ -19,8 +19,8 @@ const tokenVolume = "kube-api-access-"
 //
 // Many mutators send a patch even for an object that they have changed before. Some write their part again, without
 // what the apiserver has added to it. Some append it without looking. Neither counts.
-func differs(gvk schema.GroupVersionKind, stored, mutated []byte) bool {
-	stored, err := defaults.Assumed.Apply(gvk, stored) // The dispatcher has done that to the result.
+func differs(server *defaults.Set, gvk schema.GroupVersionKind, stored, mutated []byte) bool {
+	stored, err := server.Apply(gvk, stored) // The dispatcher has done that to the result.
 	var before, after map[string]any
 	if err != nil || kjson.Unmarshal(stored, &before) != nil || kjson.Unmarshal(mutated, &after) != nil {
 		return true

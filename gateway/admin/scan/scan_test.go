@@ -22,7 +22,6 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/usher-gateway/usher/gateway/dispatch/upstream"
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/plugins/plugintest"
 	"github.com/usher-gateway/usher/plugins/webhook"
@@ -45,7 +44,10 @@ func newScanner(t *testing.T, plugins ...*api.AdmissionPlugin) *Scanner {
 		compiled = append(compiled, routing.NewCompiler(true).Compile(p, api.FromCluster))
 	}
 	table := routing.NewTable(routing.Environment{Namespace: "usher-system"}, compiled)
-	s := New(func() *routing.Table { return table }, upstream.Config{}, func() bool { return false }, slog.New(slog.DiscardHandler))
+	s := New(Config{
+		Table: func() *routing.Table { return table }, KubeMinor: func() int { return 34 },
+		Busy: func() bool { return false }, Log: slog.New(slog.DiscardHandler),
+	})
 	t.Cleanup(func() {
 		s.Stop()
 		s.Close()
@@ -138,6 +140,8 @@ func TestOnlyAPatchWithSomethingNewIsAChange(t *testing.T) {
 		`{"op":"add","path":"/spec/containers/0/args/-","value":"-v"}`:                            false,
 		`{"op":"add","path":"/metadata/annotations","value":{}}`:                                  false,
 		`{"op":"add","path":"/spec/volumes","value":[]}`:                                          false,
+		`{"op":"add","path":"/spec/nodeSelecter","value":{"pool":"spot"}}`:                        false,
+		`{"op":"add","path":"/spec/nodeSelector","value":{"pool":"spot"}}`:                        true,
 		`{"op":"add","path":"/spec/dnsPolicy","value":"ClusterFirst"}`:                            false,
 		`{"op":"replace","path":"/spec/containers/1","value":{"name":"proxy","image":"proxy:2"}}`: true,
 		`{"op":"add","path":"/spec/containers/-","value":{"name":"other","image":"proxy:1"}}`:     true,
@@ -277,7 +281,7 @@ func TestAPlanNamesWhatItCannotUse(t *testing.T) {
 	if diff := gocmp.Diff(want, []any{plan.Targets, plan.Notes, plan.Gaps}); diff != "" {
 		t.Error(diff)
 	}
-	for name, text := range map[string]string{"converts": "is a converter", "none": "usher has deletes, edits, invalid", "edit": "did you mean edits?"} {
+	for name, text := range map[string]string{"converts": "is a converter", "none": "the names are deletes, edits, invalid", "edit": "did you mean edits?"} {
 		_, err := s.Plan(t.Context(), "", &Inquiry{Plugins: []string{"edits", name}}, nil)
 		if !apierrors.IsBadRequest(err) || !strings.Contains(err.Error(), text) {
 			t.Errorf("%s: %v", name, err)

@@ -31,6 +31,7 @@ const (
 // meets counts for real requests or shows in their figures.
 type Scanner struct {
 	table      func() *routing.Table
+	kubeMinor  func() int
 	pool       *upstream.Pool
 	dispatcher *dispatch.Dispatcher
 	gate       *gate
@@ -40,10 +41,25 @@ type Scanner struct {
 	stop     context.CancelFunc
 }
 
-// New returns a scanner for the plugins of the current table. busy reports whether a real review is under way.
-func New(table func() *routing.Table, config upstream.Config, busy func() bool, log *slog.Logger) *Scanner {
-	pool := upstream.NewPool(config)
-	s := &Scanner{table: table, pool: pool, dispatcher: dispatch.New(pool, log), gate: newGate(busy), log: log}
+// Config is what a Scanner works with. Every field is required.
+type Config struct {
+	// Table gives the current plugins.
+	Table func() *routing.Table
+	// KubeMinor gives the minor version of the apiserver, or 0 if that is not known.
+	KubeMinor func() int
+	Upstream  upstream.Config
+	// Busy reports whether a real review is under way.
+	Busy func() bool
+	Log  *slog.Logger
+}
+
+// New returns a scanner that is ready for batches.
+func New(config Config) *Scanner {
+	pool := upstream.NewPool(config.Upstream)
+	s := &Scanner{
+		table: config.Table, kubeMinor: config.KubeMinor, pool: pool,
+		dispatcher: dispatch.New(pool, config.Log), gate: newGate(config.Busy), log: config.Log,
+	}
 	s.lifetime, s.stop = context.WithCancel(context.Background())
 	return s
 }
@@ -153,7 +169,7 @@ func (s *Scanner) judgesOf(batch *Batch) []*judge {
 	var judges []*judge
 	for _, p := range table.Plugins {
 		if operations[p.Name] != nil && p.Spec.Type != api.Conversion {
-			judges = append(judges, newJudge(s.dispatcher, table, p, operations[p.Name]))
+			judges = append(judges, s.newJudge(table, p, operations[p.Name]))
 		}
 	}
 	return judges

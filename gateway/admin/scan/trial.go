@@ -12,6 +12,7 @@ import (
 	regv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/usher-gateway/usher/gateway/dispatch"
+	"github.com/usher-gateway/usher/gateway/dispatch/defaults"
 	"github.com/usher-gateway/usher/gateway/dispatch/review"
 	"github.com/usher-gateway/usher/gateway/observe/decision"
 	"github.com/usher-gateway/usher/plugins/api"
@@ -37,12 +38,14 @@ type judge struct {
 	operations []admissionv1.Operation
 }
 
-func newJudge(d *dispatch.Dispatcher, from *routing.Table, p *routing.Plugin, ops []admissionv1.Operation) *judge {
+func (s *Scanner) newJudge(from *routing.Table, p *routing.Plugin, operations []admissionv1.Operation) *judge {
 	// The dispatcher then applies every patch, and passes over no failure.
 	strict := *p
 	strict.Spec.Mode = api.Enforce
 	strict.Spec.FailurePolicy = regv1.Fail
-	return &judge{dispatcher: d, plugin: &strict, route: tableOf(from, &strict).All(p.Spec.Type), operations: ops}
+	route := tableOf(from, &strict).All(p.Spec.Type)
+	route.KubeMinor = s.kubeMinor() // So a field that this apiserver would drop is no change.
+	return &judge{dispatcher: s.dispatcher, plugin: &strict, route: route, operations: operations}
 }
 
 // ask calls the plugin, and again after a failure that may be chance.
@@ -133,7 +136,7 @@ func (t *trial) send(ctx context.Context, request *review.Request, log *slog.Log
 		}
 		t.add(request, Refused, "", words(call.Message))
 	case decision.Changed:
-		if differs(request.GVK(), request.Object.Raw, result.Object) {
+		if differs(defaults.For(j.route.KubeMinor), request.GVK(), request.Object.Raw, result.Object) {
 			t.add(request, Changed, "", inWords(call.Changes))
 		}
 	default:
