@@ -453,6 +453,18 @@ func TestCasesMeetThePluginsAsInACluster(t *testing.T) {
 	s.try(caseOfPod+"expect: {allowed: true}", "", exitInput, "spec.plugin", "unknown field")
 }
 
+func TestACaseDoesNotPassByWhatDecodingWouldLose(t *testing.T) {
+	server, kind := plugintest.NewServer(t), func(kind string) func(*api.Spec) {
+		return plugintest.Kinds(api.GroupVersionKind{Version: "v1", Kind: kind})
+	}
+	s := newSuite(t, server.Mutator("secrets", plugintest.Allow(), kind("Secret")),
+		server.Mutator("services", plugintest.Patch(`[{"op":"add","path":"/spec/ports","value":[{"port":"eighty"}]}]`), kind("Service")))
+	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: a}"
+	s.try(caseHead+"object: "+secret+"}\nexpect: {object: "+secret+", stringdata: {k: v}}}", "", exitNo, `unknown field "stringdata"`)
+	s.try(caseHead+"object: {apiVersion: v1, kind: Service, metadata: {name: a}, spec: {}}\nexpect: {allowed: true}", "", exitAccess,
+		"an apiserver would refuse", "spec.ports[0].port")
+}
+
 func TestADiffShowsNoValueOfASecret(t *testing.T) {
 	patch := plugintest.Patch(`[{"op":"add","path":"/data/a","value":"bmV3"}]`)
 	s := newSuite(t, plugintest.NewServer(t).Mutator("p", patch, plugintest.Kinds(api.GroupVersionKind{Version: "v1", Kind: "Secret"})))

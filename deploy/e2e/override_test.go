@@ -48,6 +48,9 @@ func TestOverrides(t *testing.T) {
 
 	// Bad input. Without kubectl's own check, the apiserver would drop a misspelt field.
 	apply("o", "plugins: [guard], mode: Warn, namespace: [shop]"+later, "--validate=false").expect(t, 1, "spec.namespace", "unknown field")
+	const misplaced = `{apiVersion: usher.internal/v1alpha1, kind: PluginOverride, metadata: {name: o},
+		spec: {plugins: [guard], mode: Enforce}, namespaces: [shop]}`
+	f.kubectl("---\n"+misplaced, "create", "--validate=false", "-f", "-").expect(t, 1, "namespaces", "unknown field")
 	apply("o", "plugins: [guard], mode: Warn, namespaces: []"+later).expect(t, 1, "spec.namespaces")
 	apply("o", "plugins: [guard], mode: Warn, namespaces: null"+later, "--server-side").expect(t, 1, "spec.namespaces", "may not be empty")
 	apply("o", "plugins: [guard], mode: Warn, namespaces: null"+later).expect(t, 1, "spec.namespaces", "may not be empty")

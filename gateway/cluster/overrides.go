@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"maps"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,14 +51,22 @@ func (c *Client) UpdateOverrideStatus(ctx context.Context, override *api.PluginO
 
 // compileOverride starts from JSON, because a field that the Go type lacks makes an override invalid.
 func compileOverride(object *unstructured.Unstructured) *routing.Override {
-	// Of the rest only a part is read strictly, since a later apiserver may add to it.
-	data, _ := (&unstructured.Unstructured{Object: map[string]any{ // What was decoded from JSON encodes again.
-		"apiVersion": api.APIVersion, "kind": api.OverrideKind, "spec": object.Object["spec"],
-		"metadata": map[string]any{"name": object.GetName(), "annotations": object.GetAnnotations()},
-	}}).MarshalJSON()
+	// Of the metadata only a part is read strictly, since a later apiserver may add to it.
+	strict := unstructured.Unstructured{Object: content(object)}
+	strict.SetName(object.GetName())
+	strict.SetAnnotations(object.GetAnnotations())
+	data, _ := strict.MarshalJSON() // What was decoded from JSON encodes again.
 	_, invalid := manifest.Document{JSON: data}.Override()
 	decoded, _ := decode[api.PluginOverride](object, nil)
 	return routing.NewOverride(decoded, api.FromCluster, invalid)
+}
+
+// content is all of an object but its metadata and its status.
+func content(object *unstructured.Unstructured) map[string]any {
+	fields := maps.Clone(object.Object)
+	delete(fields, "metadata")
+	delete(fields, "status")
+	return fields
 }
 
 // OverrideCache gives the cluster's overrides, compiled. It is empty while their CRD is not installed.

@@ -63,7 +63,7 @@ func validateOverride(request *webhook.Request, table *routing.Table) webhook.Re
 		return webhook.Response{Result: &apierrors.NewBadRequest(err.Error()).ErrStatus}
 	}
 	isEdit := old.UnmarshalJSON(request.OldObject.Raw) == nil
-	if isEdit && equality.Semantic.DeepEqual(old.Object["spec"], object.Object["spec"]) {
+	if isEdit && equality.Semantic.DeepEqual(content(&old), content(&object)) {
 		return webhook.Allow()
 	}
 	o := compileOverride(&object)

@@ -26,7 +26,11 @@ const (
 // PluginOverride gives plugins another mode for some requests. It is an exception, a break-glass or a canary.
 // Where several apply, the newest wins. Creating one is as powerful as creating a plugin.
 //
+// It keeps unknown fields, so that usher can refuse them. If the apiserver dropped a "namespaces" that is misspelt
+// or stands beside the spec, the override would apply everywhere.
+//
 // +kubebuilder:object:root=true
+// +kubebuilder:pruning:PreserveUnknownFields
 // +kubebuilder:resource:scope=Cluster
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name=Mode,type=string,JSONPath=`.spec.mode`
@@ -41,8 +45,6 @@ type PluginOverride struct {
 	// +optional
 	metav1.ObjectMeta `json:"metadata,omitzero"`
 
-	// Spec keeps unknown fields, so that usher can refuse them. If the apiserver dropped a misspelt "namespaces",
-	// the override would apply everywhere.
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Spec OverrideSpec `json:"spec"`
 	// +optional

@@ -76,6 +76,9 @@ func (t *trial) doubts() (doubts []string) {
 		doubts = append(doubts, name+": it wants another version of this kind, and only a cluster can convert "+
 			"the object; write the object in that version")
 	}
+	if err := explain.WellTyped(t.explanation.Object); err != nil {
+		doubts = append(doubts, "a mutator has left an object that an apiserver would refuse: "+err.Error())
+	}
 	if len(doubts) == 0 && !t.explanation.Allowed && len(t.denials) == 0 {
 		doubts = append(doubts, "the request was refused, but by no plugin: "+t.explanation.Status.Message)
 	}

@@ -52,6 +52,15 @@ func Decodable(object []byte) error {
 	return err
 }
 
+// WellTyped is Decodable, but gives an error only for a bad value. An apiserver drops a mutator's unknown fields.
+func WellTyped(object []byte) error {
+	err := Decodable(object)
+	if _, bad := errors.AsType[badValue](err); bad {
+		return err
+	}
+	return nil
+}
+
 // badField is the first field that an error of decoding names. It is empty if there is none.
 func badField(err error) string {
 	if strict, ok := runtime.AsStrictDecodingError(errors.Unwrap(err)); ok {

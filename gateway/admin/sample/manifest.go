@@ -4,6 +4,7 @@ package sample
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -14,7 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	kjson "k8s.io/apimachinery/pkg/util/json"
+	kjson "sigs.k8s.io/json"
 
 	"github.com/usher-gateway/usher/gateway/dispatch/defaults"
 	"github.com/usher-gateway/usher/gateway/dispatch/review"
@@ -78,8 +79,12 @@ func WithDefaults(gvk schema.GroupVersionKind, object []byte) ([]byte, error) {
 		return defaults.Assumed.Apply(gvk, object)
 	}
 	var secret corev1.Secret
-	if err := kjson.Unmarshal(object, &secret); err != nil {
+	unknown, err := kjson.UnmarshalStrict(object, &secret, kjson.DisallowUnknownFields)
+	if err != nil {
 		return nil, errors.New("a field has the wrong type") // The decoder's words could quote a value.
+	}
+	if len(unknown) > 0 {
+		return nil, errors.Join(unknown...)
 	}
 	if secret.Data == nil {
 		secret.Data = map[string][]byte{}
@@ -89,7 +94,7 @@ func WithDefaults(gvk schema.GroupVersionKind, object []byte) ([]byte, error) {
 	}
 	secret.StringData = nil
 	secret.Type = cmp.Or(secret.Type, corev1.SecretTypeOpaque)
-	return kjson.Marshal(secret)
+	return json.Marshal(secret)
 }
 
 // dryRun gives the objects their defaults, as the apiserver does before admission. old may be nil.

@@ -15,6 +15,8 @@ import (
 // tokenVolume begins the name of the volume that the apiserver mounts into every container, injected ones too.
 const tokenVolume = "kube-api-access-"
 
+var namedLists = []string{"containers", "initContainers", "volumes"}
+
 // differs reports whether a mutator's result has anything that the stored object lacks, or the reverse.
 //
 // Many mutators send a patch even for an object that they have changed before. Some write their part again, without
@@ -25,18 +27,18 @@ func differs(server *defaults.Set, gvk schema.GroupVersionKind, stored, mutated 
 	if err != nil || kjson.Unmarshal(stored, &before) != nil || kjson.Unmarshal(mutated, &after) != nil {
 		return true
 	}
-	return !same(before, after)
+	return !sameFields(before, after)
 }
 
-// same takes null, an absent field and an empty list for equal.
-func same(before, after any) bool {
+// same compares the values of a field. It takes null, an absent field and an empty list for equal.
+func same(field string, before, after any) bool {
 	switch before := before.(type) {
 	case map[string]any:
 		after, isMap := after.(map[string]any)
 		return isMap && sameFields(before, after)
 	case []any:
 		items, isList := after.([]any)
-		return (isList || after == nil) && sameItems(before, items)
+		return (isList || after == nil) && sameItems(field, before, items)
 	case nil:
 		items, isList := after.([]any)
 		return after == nil || isList && len(items) == 0
@@ -47,12 +49,12 @@ func same(before, after any) bool {
 
 func sameFields(before, after map[string]any) bool {
 	for key, value := range before {
-		if !same(value, after[key]) {
+		if !same(key, value, after[key]) {
 			return false
 		}
 	}
 	for key, value := range after {
-		if _, had := before[key]; !had && !same(nil, value) && !emptyMetadata(key, value) {
+		if _, had := before[key]; !had && !same(key, nil, value) && !emptyMetadata(key, value) {
 			return false
 		}
 	}
@@ -67,37 +69,32 @@ func emptyMetadata(key string, value any) bool {
 }
 
 // sameItems is true if after has all the items of before, in their order, and otherwise only repeats of them.
-func sameItems(before, after []any) bool {
+func sameItems(list string, before, after []any) bool {
 	before = slices.DeleteFunc(slices.Clone(before), isTokenVolume)
 	var extra []any
 	missing := before
 	for _, item := range after {
 		switch {
-		case len(missing) > 0 && same(missing[0], item):
+		case len(missing) > 0 && same(list, missing[0], item):
 			missing = missing[1:]
 		case !isTokenVolume(item):
 			extra = append(extra, item)
 		}
 	}
-	return len(missing) == 0 && (len(extra) == 0 || identities(before).IsSuperset(identities(extra)))
+	return len(missing) == 0 && (len(extra) == 0 || identities(list, before).IsSuperset(identities(list, extra)))
 }
 
-// identities has the name of each item, or else all of it. One volume can be mounted at several paths, and of two
-// variables with one name the later counts.
-func identities(items []any) sets.Set[string] {
+// identities has the name of each container and volume, since later steps of admission add to those. Of any other
+// item it has all.
+func identities(list string, items []any) sets.Set[string] {
 	all := sets.New[string]()
 	for _, item := range items {
-		if fields, _ := item.(map[string]any); fields["name"] != nil && !isVariable(fields) {
-			all.Insert(fmt.Sprint(fields["name"], " ", fields["mountPath"]))
-		} else {
-			all.Insert(fmt.Sprint(item))
+		if fields, isMap := item.(map[string]any); isMap && slices.Contains(namedLists, list) {
+			item = fields["name"]
 		}
+		all.Insert(fmt.Sprint(item))
 	}
 	return all
-}
-
-func isVariable(fields map[string]any) bool {
-	return fields["value"] != nil || fields["valueFrom"] != nil
 }
 
 func isTokenVolume(item any) bool {

@@ -159,13 +159,14 @@ func (p *planner) finish(inquiry *Inquiry) {
 		}
 	}
 	var idle []string
+	inVain := routing.Unmatched(inquiry.Plugins, p.asked.UnsortedList())
 	for _, plugin := range p.table.Plugins {
 		p.plan.Plugins = append(p.plan.Plugins,
 			Plugin{Name: plugin.Name, Type: plugin.Spec.Type, Mode: plugin.Spec.Mode, Revision: revisionOf(plugin)})
 		switch {
 		case plugin.Err() != nil:
 			p.gap("%s is invalid; usher plugin get %[1]s says why.", plugin.Name)
-		case slices.Contains(inquiry.Plugins, plugin.Name) && !p.asked.Has(plugin.Name):
+		case routing.AnyFits(inVain, plugin.Name):
 			p.gap("%s was not asked, because it matches no resource of this scan.", plugin.Name)
 		case !p.used.Has(plugin.Name):
 			idle = append(idle, plugin.Name)

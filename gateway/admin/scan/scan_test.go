@@ -103,7 +103,7 @@ func TestEveryPluginCountsWhateverItsModeAndPolicy(t *testing.T) {
 			server.Validator("i", plugintest.Raw(200, `{"response":{"allowed":false,"status":{"code":500,"message":"no database"}}}`), lax,
 				func(s *api.Spec) { s.AdmissionReviewVersions = []string{"v1beta1"} }),
 			server.Validator("h", plugintest.Deny("not matched"), lax, func(s *api.Spec) {
-				s.MatchConditions = []regv1.MatchCondition{{Name: "c", Expression: "request.userInfo.username != 'ann'"}}
+				s.MatchConditions = []regv1.MatchCondition{{Name: "c", Expression: "object.metadata.name != 'a'"}}
 			}))
 		want := []string{
 			"a refused [CREATE UPDATE] first", "b changed [CREATE] added label new", "c notJudged [CREATE UPDATE] inapplicable_patch",
@@ -156,6 +156,18 @@ func TestOnlyAPatchWithSomethingNewIsAChange(t *testing.T) {
 		found := findingsOf(t, newScanner(t, server.Mutator("m", plugintest.Patch("["+patch+"]"))), pods, injected)
 		if changes != (len(found) > 0) || changes && !strings.HasPrefix(found[0], "m changed") {
 			t.Errorf("%s: %q", patch, found)
+		}
+	}
+}
+
+func TestAnItemWithAKnownNameIsNewOutsideOfAPodsLists(t *testing.T) {
+	bindings := Resource{Group: "rbac.authorization.k8s.io", Version: "v1", Kind: "RoleBinding", Name: "rolebindings", Namespaced: true}
+	const stored = `{"metadata":{"name":"a","namespace":"shop"},"subjects":[{"kind":"ServiceAccount","name":"default","namespace":"shop"}]}`
+	for namespace, findings := range map[string]int{"shop": 0, "audit": 1} {
+		patch := plugintest.Patch(`[{"op":"add","path":"/subjects/-","value":{"kind":"ServiceAccount","name":"default","namespace":"` + namespace + `"}}]`)
+		s := newScanner(t, plugintest.NewServer(t).Mutator("m", patch, plugintest.Kinds(api.GroupVersionKind(bindings.GVK()))))
+		if found := findingsOf(t, s, bindings, stored); len(found) != findings {
+			t.Errorf("%s: %q", namespace, found)
 		}
 	}
 }
@@ -302,6 +314,7 @@ func TestAPlanHasAGapForWhatWasWantedAndIsNotAsked(t *testing.T) {
 		"mesh.*":   "mesh.mutating.inject was not asked, because usher cannot call it; its Adoption says why.",
 		"engine.*": "engine.validating.all was not asked, because it is not behind usher.",
 		"typo":     "typo was not asked, because it matches no resource of this scan.",
+		"typ*":     "typo was not asked, because it matches no resource of this scan.",
 		"gu*":      "",
 	} {
 		plan, err := s.Plan(t.Context(), "", &Inquiry{Plugins: strings.Fields(names), Resources: []Resource{pods}}, natives)
@@ -311,12 +324,27 @@ func TestAPlanHasAGapForWhatWasWantedAndIsNotAsked(t *testing.T) {
 	}
 }
 
-func TestObjectsThatAConditionSkipsAreCounted(t *testing.T) {
-	s := newScanner(t, plugintest.NewServer(t).Validator("guard", plugintest.Deny("no"), func(s *api.Spec) {
-		s.MatchConditions = []regv1.MatchCondition{{Name: "c", Expression: "request.userInfo.username != 'ann'"}}
-	}))
-	results, err := s.Judge(t.Context(), ann, "shop", batchOf(s, pods, injected))
-	if err != nil || results.Skipped["guard"] != 1 || results.Judged["guard"] != 0 {
-		t.Errorf("%+v, %v", results, err)
+func TestAConditionThatSkipsOnlyTheScanLeavesAnObjectNotJudged(t *testing.T) {
+	for expression, want := range map[string]string{
+		"object.metadata.name != 'a'":                      "0 judged, 1 skipped",
+		"request.userInfo.username == 'bob'":               "0 judged, 1 skipped",
+		"request.operation == 'CREATE'":                    "1 judged, 0 skipped",
+		"request.operation == 'UPDATE' || !request.dryRun": "0 judged, 0 skipped; [CREATE] its matchConditions leave out dry runs",
+		"request.userInfo.username != 'ann'":               "0 judged, 0 skipped; [CREATE UPDATE] its matchConditions leave out your requests; scan as another user",
+	} {
+		s := newScanner(t, plugintest.NewServer(t).Validator("guard", plugintest.Allow(), func(s *api.Spec) {
+			s.MatchConditions = []regv1.MatchCondition{{Name: "c", Expression: expression}}
+		}))
+		results, err := s.Judge(t.Context(), ann, "shop", batchOf(s, pods, injected))
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := fmt.Sprintf("%d judged, %d skipped", results.Judged["guard"], results.Skipped["guard"])
+		for _, f := range results.Findings {
+			got += fmt.Sprint("; ", f.Operations, " ", f.Reason)
+		}
+		if got != want {
+			t.Errorf("%s: %s", expression, got)
+		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	regv1 "k8s.io/api/admissionregistration/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
 
 	"github.com/usher-gateway/usher/gateway/dispatch"
 	"github.com/usher-gateway/usher/gateway/dispatch/defaults"
@@ -107,7 +108,7 @@ func (t *trial) send(ctx context.Context, request *review.Request, log *slog.Log
 		if skip, _ := j.route.Attributes(&request.AdmissionRequest).Match(ctx, j.plugin); skip == "" {
 			t.add(request, NotJudged, review.Condition, "it has a matchCondition that only the apiserver can evaluate")
 		} else {
-			t.skipped = true
+			t.skip(ctx, request)
 		}
 		return
 	}
@@ -117,7 +118,7 @@ func (t *trial) send(ctx context.Context, request *review.Request, log *slog.Log
 		return
 	}
 	if len(record.Calls) == 0 {
-		t.skipped = true
+		t.skip(ctx, request)
 		return
 	}
 	call := record.Calls[0]
@@ -146,6 +147,27 @@ func (t *trial) send(ctx context.Context, request *review.Request, log *slog.Log
 	t.answered = true
 	for _, warning := range call.Warnings {
 		t.add(request, Warned, "", words(warning))
+	}
+}
+
+// skip notes a request that a matchCondition has kept from the plugin. If that was only for being a dry run, or for
+// being the caller's, the object would look clean without reason.
+func (t *trial) skip(ctx context.Context, request *review.Request) {
+	matches := func(other admissionv1.AdmissionRequest) bool {
+		reason, _ := t.judge.route.Attributes(&other).Match(ctx, t.judge.plugin)
+		return reason == ""
+	}
+	forReal := request.AdmissionRequest
+	forReal.DryRun = new(false)
+	byAnother := forReal
+	byAnother.UserInfo = authenticationv1.UserInfo{Username: "anyone", Groups: []string{"system:authenticated"}}
+	switch {
+	case matches(forReal):
+		t.add(request, NotJudged, review.Condition, "its matchConditions leave out dry runs")
+	case matches(byAnother):
+		t.add(request, NotJudged, review.Condition, "its matchConditions leave out your requests; scan as another user")
+	default:
+		t.skipped = true
 	}
 }
 

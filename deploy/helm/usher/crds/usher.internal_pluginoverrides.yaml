@@ -44,6 +44,9 @@ spec:
         description: |-
           PluginOverride gives plugins another mode for some requests. It is an exception, a break-glass or a canary.
           Where several apply, the newest wins. Creating one is as powerful as creating a plugin.
+
+          It keeps unknown fields, so that usher can refuse them. If the apiserver dropped a "namespaces" that is misspelt
+          or stands beside the spec, the override would apply everywhere.
         properties:
           apiVersion:
             description: |-
@@ -64,8 +67,8 @@ spec:
             type: object
           spec:
             description: |-
-              Spec keeps unknown fields, so that usher can refuse them. If the apiserver dropped a misspelt "namespaces",
-              the override would apply everywhere.
+              OverrideSpec names plugins and requests. A request must match each of namespaces, users and groups that is given.
+              In all four lists, * stands for any text.
             properties:
               expires:
                 description: Expires is when the override ends. It is required, unless
@@ -210,6 +213,7 @@ spec:
         required:
         - spec
         type: object
+        x-kubernetes-preserve-unknown-fields: true
     served: true
     storage: true
     subresources:

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
@@ -64,6 +65,11 @@ func (a *apiserver) discover(ctx context.Context) (resources []scan.Resource, un
 		}
 	}
 	return resources, undiscovered, nil
+}
+
+// lacksNamespace is false if the caller may not know. A gateway in the cluster then tells.
+func (a *apiserver) lacksNamespace(ctx context.Context, name string) bool {
+	return apierrors.IsNotFound(a.get(scan.Resource{Version: "v1", Name: "namespaces"}, "").Name(name).Do(ctx).Error())
 }
 
 // get begins a request for a resource, in a namespace or in all.

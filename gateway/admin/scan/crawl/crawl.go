@@ -77,6 +77,9 @@ func Prepare(ctx context.Context, cluster *rest.Config, usher *client.Client, op
 	if err != nil {
 		return nil, fmt.Errorf("cannot ask the cluster for its resources: %w", err)
 	}
+	if options.Namespace != "" && server.lacksNamespace(ctx, options.Namespace) {
+		return nil, fmt.Errorf("there is no namespace %q", options.Namespace) // It would look like a clean one.
+	}
 	s := &Scan{options: options, cluster: server, gateway: gateway{usher, options.Namespace}}
 	plan, err := s.gateway.plan(ctx, inquiry)
 	if err != nil {

@@ -87,7 +87,7 @@ func (s *Summary) Judged() bool {
 	return slices.ContainsFunc(s.Plugins, func(t *Tally) bool { return t.Judged > 0 })
 }
 
-// noteSkipped is for a condition that exempts the caller, and so makes every object look clean.
+// noteSkipped is for a condition that selects only certain users, and so makes every object look clean.
 func (s *Summary) noteSkipped() {
 	for _, t := range s.Plugins {
 		if t.skipped > 0 {
