@@ -61,6 +61,7 @@ func callWithCertificates(c *cluster, u *rig.Usher, users *certs.Authority) {
 	for range 2 { // A refusal is not remembered as a right.
 		d.call("GET", u.AdminURL+"/v1/replica/health", "", "Authorization", "Bearer "+token).expect(t, 403, "admissionplugins/replica")
 	}
+	c.behindUsher() // The plugin's server ends with this step.
 }
 
 func findPeers(c *cluster, first *rig.Usher) {
@@ -87,8 +88,8 @@ func findPeers(c *cluster, first *rig.Usher) {
 	leases := func() string { return c.kubectl("", "get", "leases", "-n", rig.Namespace).expect(t, 0).stdout }
 
 	c.leaseOf("stale", time.Minute)
-	c.leaseOf("dead", 0)
 	second := c.startUsher("--admin-listen", "127.0.0.2:0")
+	c.leaseOf("dead", 0)
 	asks(first, 2, "dead")
 	asks(second, 2, "dead")
 	c.tool("usher", "", "status", "--server", second.AdminURL).expect(t, 0, "no decisions from dead", "connection refused")

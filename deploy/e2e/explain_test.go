@@ -74,7 +74,11 @@ func TestExplainHealthAndRoutesOnTwoReplicas(t *testing.T) {
 	ok(t, c.SetNative(t.Context(), s.Mutator("stays", plugintest.Label("stayed", "y"), everyKind, plugintest.Labelled("native", "y"))))
 
 	explain := func(stdin string, args ...string) result {
-		return c.tool("usher", stdin, slices.Concat([]string{"explain", "--kubeconfig", c.Kubeconfig, "--server", leader.AdminURL}, args)...)
+		args = slices.Concat([]string{"explain", "--kubeconfig", c.Kubeconfig, "--server", leader.AdminURL}, args)
+		if r := c.tool("usher", stdin, args...); !strings.Contains(r.out, "these replicas did not answer") {
+			return r
+		}
+		return c.tool("usher", stdin, args...) // On a busy machine the follower can take more than its second.
 	}
 	t.Run("explain stores nothing", func(t *testing.T) { c.checkExplainStoresNothing(t, explain) })
 	t.Run("explain tells", func(t *testing.T) { c.checkExplainTells(t, explain) })

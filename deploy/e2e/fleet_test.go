@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +23,9 @@ import (
 	"github.com/usher-gateway/usher/plugins/api"
 	"github.com/usher-gateway/usher/plugins/plugintest"
 )
+
+// brokenConnection is the apiserver's error for a call that has crossed with the closing of its connection.
+var brokenConnection = regexp.MustCompile(`failed to call webhook: .*(EOF|broken pipe|connection reset|closed idle connection)`)
 
 // fleet is a cluster with two replicas behind a balancer that follows their readiness.
 type fleet struct {

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -169,10 +170,17 @@ func (g *guide) follow(heading string, env ...string) {
 		if strings.HasSuffix(script, "&\n") {
 			continue
 		}
-		r := g.shell(script, env...)
 		want := regexp.MustCompile("(?s)" + strings.ReplaceAll(regexp.QuoteMeta(shown), "…", ".*"))
-		if shown == "" && r.code != 0 || !want.MatchString(r.out) {
-			g.t.Fatalf("%s\nexits with %d and prints:\n%s\nThe guide shows:\n%s", script, r.code, r.out, shown)
+		try := func() error {
+			if r := g.shell(script, env...); shown == "" && r.code != 0 || !want.MatchString(r.out) {
+				return fmt.Errorf("%s\nexits with %d and prints:\n%s\nThe guide shows:\n%s", script, r.code, r.out, shown)
+			}
+			return nil
+		}
+		if strings.HasPrefix(script, "usher decisions") {
+			eventually(g.t, try) // A shadow call can end after its request.
+		} else {
+			ok(g.t, try())
 		}
 	}
 }

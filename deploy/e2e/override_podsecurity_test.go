@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
 )
 
 func TestAnOverrideOfPodSecurityEndsOnTime(t *testing.T) {
@@ -27,7 +28,11 @@ func TestAnOverrideOfPodSecurityEndsOnTime(t *testing.T) {
 	allowed := func(namespace string) bool {
 		f.balancer.HangUp()
 		time.Sleep(50 * time.Millisecond)
-		_, err := f.Client.CoreV1().Pods(namespace).Create(t.Context(), onTheHost, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		broken := func(err error) bool { return brokenConnection.MatchString(err.Error()) } // by that very hang-up
+		err := retry.OnError(retry.DefaultRetry, broken, func() error {
+			_, err := f.Client.CoreV1().Pods(namespace).Create(t.Context(), onTheHost, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			return err
+		})
 		if err != nil && !strings.Contains(err.Error(), "violates PodSecurity") {
 			t.Fatal(err)
 		}

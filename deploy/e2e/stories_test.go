@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/tidwall/gjson"
 	regv1 "k8s.io/api/admissionregistration/v1"
@@ -43,7 +42,7 @@ func TestOneRequestIsOneStory(t *testing.T) {
 		f.plugins.Validator("guard", plugintest.Deny("bad Pods stay out"), apart, plugintest.Labelled("bad", "y")),
 		f.plugins.Validator("other", plugintest.Deny("so say I"), apart, plugintest.Labelled("bad", "y")),
 		f.plugins.Validator("pass", plugintest.Allow(), apart, everything),
-		f.plugins.Validator("trial", plugintest.After(8*time.Second, plugintest.Deny("not yet")),
+		f.plugins.Validator("trial", plugintest.Hang(), plugintest.Timeout(30),
 			plugintest.Labelled("bad", "y"), func(s *api.Spec) { s.Mode = api.Shadow }),
 	))
 	replicas, d := f.live(), newDirect(t, f.publishedCA())

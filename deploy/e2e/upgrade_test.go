@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -130,13 +129,12 @@ func TestUpgradeRollsUnderLoad(t *testing.T) {
 	oldFollower := up.addBinary(up.old, up.readOnlyKubeconfig())
 	var sent, wrong, broken atomic.Int64
 	var onlyNew atomic.Bool
-	brokenConnection := regexp.MustCompile(`failed to call webhook: .*(EOF|broken pipe|connection reset)`)
 	stop := underLoad(t, 4, func() {
 		oldServes := !onlyNew.Load()
 		switch err := up.checkPod(int(sent.Add(1))); {
 		case err == nil || t.Context().Err() != nil:
 		case oldServes && brokenConnection.MatchString(err.Error()) && broken.Add(1) <= 2:
-			// The release closes a spare connection after ten seconds, and the apiserver may be using it just then.
+			// The release closes a spare connection after ten seconds, and all idle ones when it stops.
 			t.Log("refused while a released replica served:", err)
 		case wrong.Add(1) <= 5:
 			t.Error(err)

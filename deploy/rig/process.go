@@ -11,7 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -37,12 +37,20 @@ func Tool(name string) (string, error) {
 	return path, nil
 }
 
+// FreeAddress takes its ports in turn, because a caller may bind one seconds later, or want it to stay dead.
+var (
+	firstPort  = rand.Int64N(portCount) //nolint:gosec // Any port will do.
+	portsTaken atomic.Int64
+)
+
+const lowestPort, portCount = 10_000, 20_000
+
 // FreeAddress returns a loopback address that nothing listens on. Its port is below the
 // ephemeral range, so that no outgoing connection can take it before the caller does.
 func FreeAddress() string {
 	var err error
 	for range 1000 {
-		address := "127.0.0.1:" + strconv.Itoa(10_000+rand.IntN(20_000)) //nolint:gosec // any port will do
+		address := fmt.Sprint("127.0.0.1:", lowestPort+(firstPort+portsTaken.Add(1))%portCount)
 		var listener net.Listener
 		listener, err = new(net.ListenConfig).Listen(context.Background(), "tcp", address)
 		if err == nil {
