@@ -280,7 +280,7 @@ func scanResources(c scanCluster) {
 	ok(t, c.SetPlugins(t.Context(),
 		by("all", "*", "*", "*/*"), by("old", "scan.test", "v1", "gears"), by("oldest", "scan.test", "v0", "gears"),
 		by("events", "*", "*", "events"), by("exec", "", "v1", "pods/exec")))
-	s := c.findings("-n mixed --plugin all --plugin old --plugin events --plugin ex*").expect(t,
+	s := c.findings("-n mixed --plugin all --plugin old --plugin e*").expect(t,
 		"Event mixed/a: refused by events on [UPDATE]: Event [a]",
 		"Gear mixed/a: refused by all on [UPDATE]: Gear [a]",
 		"Gear mixed/a: refused by old on [UPDATE]: Gear [a]",
@@ -290,6 +290,7 @@ func scanResources(c scanCluster) {
 	}
 	contains(t, strings.Join(s.Summary.Notes, "\n"), "Secrets were left out", "Events were left out", "matched by exec")
 	c.scan("-n mixed --plugin exec").expect(t, 3, "exec was not asked, because it matches no resource")
+	c.scan("-n mixed --plugin all --plugin ex*").expect(t, 3, "exec was not asked")
 	c.scan("-n mixed --plugin oldest").expect(t, 3, "gears.scan.test were not read for oldest")
 
 	out := c.scan("-A --plugin all --secrets").expect(t, 1, "Secret mixed/a", "could quote the Secret", "Namespace mixed", "ClusterRole admin").out

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	"github.com/usher-gateway/usher/gateway/admin/scan"
@@ -67,6 +68,7 @@ type Scan struct {
 }
 
 // Prepare asks the cluster and the gateway what there is to scan. It tries only once, so that a mistake shows at once.
+// An unknown plugin or namespace is a BadRequest.
 func Prepare(ctx context.Context, cluster *rest.Config, usher *client.Client, options Options) (*Scan, error) {
 	server, err := newAPIServer(cluster)
 	if err != nil {
@@ -78,7 +80,8 @@ func Prepare(ctx context.Context, cluster *rest.Config, usher *client.Client, op
 		return nil, fmt.Errorf("cannot ask the cluster for its resources: %w", err)
 	}
 	if options.Namespace != "" && server.lacksNamespace(ctx, options.Namespace) {
-		return nil, fmt.Errorf("there is no namespace %q", options.Namespace) // It would look like a clean one.
+		// It would look like a clean one.
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("there is no namespace %q", options.Namespace))
 	}
 	s := &Scan{options: options, cluster: server, gateway: gateway{usher, options.Namespace}}
 	plan, err := s.gateway.plan(ctx, inquiry)
