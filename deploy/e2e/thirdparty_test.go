@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -155,9 +156,14 @@ func newForeignCluster(t *testing.T) *foreignCluster {
 	return c
 }
 
+// building keeps parallel tests from compiling the same packages side by side.
+var building sync.Mutex
+
 // inThirdParty runs the go command in that module, and gives its one line of output.
 func inThirdParty(t *testing.T, args ...string) string {
 	t.Helper()
+	building.Lock()
+	defer building.Unlock()
 	return strings.TrimSpace(run(t, nil, "", "go", append([]string{"-C", "thirdparty"}, args...)...).expect(t, 0).stdout)
 }
 
