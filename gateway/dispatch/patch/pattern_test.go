@@ -86,6 +86,9 @@ func matching(doc any, pattern string) map[string]any {
 func checkPointers(t *testing.T, a, b []byte, pattern string) {
 	t.Helper()
 	same, outside := patch.Same(a, b, pattern), patch.Outside(a, b, []string{pattern})
+	if pattern != "" && pattern[0] != '/' {
+		return // Validation refuses it.
+	}
 	if !isDocument(a) || !isDocument(b) || hasDuplicates(t, a) || hasDuplicates(t, b) {
 		return
 	}
